@@ -86,12 +86,17 @@ class ThreadBuilder:
 
         Under COMPACTED or MASKED every new block is a stand-in, so append real arrivals afterwards.
         """
+        self.splice(0, len(self._body), messages, reason)
+
+    def splice(self, start: int, stop: int, messages: Iterable[Message], reason: Reason) -> None:
+        """`set_body` for the body's blocks from `start` to `stop - 1`. The others cost nothing."""
         numbered: list[_Numbered] = []
         for message in messages:
             self._n_messages += 1
             numbered += [(block, self._n_messages) for block in message]
-        self._body = self._diff(self._body, numbered, self._body_end, reason)
-        self._thinking_from = 0
+        end = self._body[stop] if stop < len(self._body) else self._body_end
+        self._body[start:stop] = self._diff(self._body[start:stop], numbered, end, reason)
+        self._thinking_from = min(self._thinking_from, start)
 
     def remove(self, leaves: Callable[[Block], bool], reason: Reason) -> None:
         """Take blocks out of the body."""
