@@ -1,75 +1,34 @@
 """How relevant each memory and document is to the newest request."""
 
-import re
-from collections import Counter, defaultdict
+from array import array
+from collections import Counter
 from functools import cache
-from itertools import chain
-from math import log
 from typing import NamedTuple
 
 import numpy as np
 
-from ctxviz.engine.feed import Embed, Feed, Item, Step
+from ctxviz.engine.feed import Feed, Item, Step
+from ctxviz.engine.matching import Index, TermIndex, VectorIndex, terms
 from ctxviz.model import Floats, Ints, Slot
 
-# Scripts without spaces, or with endings glued to words, match by pairs of characters.
-_DENSE = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_TERM = re.compile(rf"(?=([{_DENSE}]{{2}}))|([^\W_{_DENSE}]{{2,}})")
-_SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
+__all__ = ["Relevance", "Scored", "bm25", "terms"]
 
+MOST_SHARED = 256
+"""Replays share the scores of up to this many blocks a call. All of them would be requests x documents."""
 
-def terms(text: str) -> Counter[str]:
-    return Counter(pair or word for pair, word in _TERM.findall(text.lower()))
-
-
-class _Index:
-    """Documents by their terms, under whole-number keys."""
-
-    def __init__(self) -> None:
-        self._documents: dict[int, Counter[str]] = {}
-        self._lengths: dict[int, int] = {}
-        self._counts: defaultdict[str, dict[int, int]] = defaultdict(dict)
-
-    def add(self, key: int, document: Counter[str]) -> None:
-        self.remove(key)
-        self._documents[key], self._lengths[key] = document, document.total()
-        for term, count in document.items():
-            self._counts[term][key] = count
-
-    def remove(self, key: int) -> None:
-        self._lengths.pop(key, None)
-        for term in self._documents.pop(key, ()):
-            del self._counts[term][key]
-
-    def scores(self, query: Counter[str]) -> Floats:
-        """Okapi BM25 in the order of the keys, scaled so that the best match scores 1."""
-        keys, lengths = _columns([self._lengths])
-        order = np.argsort(keys)
-        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths / max(lengths.mean(), 1))
-        matches = [self._counts[term] for term in sorted(query) if term in self._counts]
-        sizes = list(map(len, matches))
-        rarity = np.repeat([log(1 + (len(keys) - n + 0.5) / (n + 0.5)) for n in sizes], sizes)
-        holders, counts = _columns(matches)
-        places = np.searchsorted(keys[order], holders)
-        scores = np.bincount(places, rarity * counts / (counts + damping[order][places]), len(keys))
-        return np.asarray(scores / (scores.max() or 1.0))
-
-
-def _columns(tables: list[dict[int, int]]) -> tuple[Ints, Ints]:
-    keys, values = chain.from_iterable(tables), chain.from_iterable(map(dict.values, tables))
-    return np.fromiter(keys, np.int64), np.fromiter(values, np.int64)
+_MEMORY = Slot.MEMORY
 
 
 def bm25(query: Counter[str], documents: list[Counter[str]]) -> list[float]:
-    index = _Index()
-    for key, document in enumerate(documents):
-        index.add(key, document)
-    scores: list[float] = index.scores(query).tolist()
+    index = TermIndex[Counter[str]](lambda counted: counted)
+    for document in documents:
+        index.add(document)
+    scores: list[float] = index.scores(query, np.arange(len(documents))).tolist()
     return scores
 
 
-class Ranked(NamedTuple):
-    """The memory slot's blocks, best first."""
+class Scored(NamedTuple):
+    """The memory slot's blocks, in no particular order."""
 
     keys: Ints
     tokens: Ints
@@ -77,63 +36,101 @@ class Ranked(NamedTuple):
 
 
 class Relevance:
-    """A signal: the memory slot in order, at each call where that may have changed.
+    """One replay's view of the scores."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed, self._shelf, self._n_followed = feed, _Shelf(feed), 0
+
+    def at(self, call: int) -> Scored | None:
+        """None if there is nothing to score, or nothing has changed since the call before."""
+        shared = self._feed.signal(_Shared, call)
+        if shared is not True:
+            return shared or None
+        for step in self._feed.steps[self._n_followed : call + 1]:
+            self._shelf.follow(step)
+        self._n_followed = call + 1
+        return self._shelf.scored()
+
+
+class _Shared:
+    """A signal: the scores where they are new and few, or else whether they are new."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._shelf = _Shelf(feed)
+
+    def observe(self, step: Step) -> Scored | bool:
+        is_new, size = self._shelf.follow(step), len(self._shelf.items)
+        return self._shelf.scored() if is_new and 0 < size <= MOST_SHARED else is_new and size > 0
+
+
+class _Shelf:
+    """The memory slot as the agent filled it.
 
     A score that the agent's retriever stated holds for the turn in which the block arrived.
     """
 
     def __init__(self, feed: Feed) -> None:
-        self._embed = feed.embed
-        self._texts: dict[int, str] = {}
-        self._tokens: dict[int, int] = {}
+        self._feed = feed
+        self.items: dict[int, Item] = {}
         self._stated: dict[int, float] = {}
         self._turn = 0
         self._request: tuple[Item, ...] = ()
-        self._index, self._terms = _Index(), cache(terms)
-        self._vectors: dict[str, Floats] = {}
+        self._start_index()
 
-    def observe(self, step: Step) -> Ranked | None:
+    def follow(self, step: Step) -> bool:
+        """Whether the scores may have changed."""
         if step.turn != self._turn:
             self._turn, self._stated = step.turn, {}
-        new = [i for i in (*step.arriving, *(i for i, _ in step.updated)) if i.slot is Slot.MEMORY]
-        gone = [key for key, _ in step.leaving if key in self._texts]
+        new = [i for i in (*step.arriving, *(i for i, _ in step.updated)) if i.slot is _MEMORY]
+        gone = [key for key, _ in step.leaving if key in self.items]
         for key in gone:
-            self._remove(key)
+            self._unindex(key)
+            del self.items[key]
+            self._stated.pop(key, None)
         for item in new:
-            self._add(item)
+            self._unindex(item.key)
+            self.items[item.key] = self._waiting[item.key] = item
+            if item.span.block.score is not None or item.key in self._stated:
+                self._stated[item.key] = item.span.block.score or 0.0
         is_same = not new and not gone and step.request == self._request
         self._request = step.request
-        return None if is_same or not self._texts else self._ranked()
+        return not is_same
 
-    def _add(self, item: Item) -> None:
-        key, block = item.key, item.span.block
-        self._texts[key], self._tokens[key] = block.text, item.span.tokens
-        if block.score is not None or key in self._stated:
-            self._stated[key] = block.score or 0.0
-        if self._embed is None:
-            self._index.add(key, self._terms(block.text))
+    def scored(self) -> Scored:
+        self._update_index()
+        keys = np.array(self._keys)
+        places = np.flatnonzero(keys >= 0)
+        scores = self._index.scores(" ".join(item.span.block.text for item in self._request), places)
+        if self._stated:
+            stated = np.searchsorted(places, [self._places[key] for key in self._stated])
+            scores[stated] = list(self._stated.values())
+        return Scored(keys[places], np.array(self._tokens)[places], scores)
 
-    def _remove(self, key: int) -> None:
-        del self._texts[key], self._tokens[key]
-        self._stated.pop(key, None)
-        self._index.remove(key)
+    def _start_index(self) -> None:
+        feed = self._feed
+        self._index: Index = (
+            VectorIndex(feed.embed, feed.remember(VectorIndex, dict))
+            if feed.embed is not None
+            else TermIndex(feed.remember(TermIndex, lambda: cache(terms)))
+        )
+        self._waiting = dict(self.items)
+        self._places: dict[int, int] = {}
+        # By place in the index. The key of a block that has left is -1.
+        self._keys, self._tokens = array("q"), array("q")
 
-    def _ranked(self) -> Ranked:
-        keys, tokens = _columns([self._tokens])
-        by_key = np.argsort(keys)
-        request = " ".join(item.span.block.text for item in self._request)
-        if self._embed is None:
-            scores = self._index.scores(self._terms(request))
-        else:
-            scores = self._similarities(self._embed, request)[by_key]
-        scores[np.searchsorted(keys[by_key], list(self._stated))] = list(self._stated.values())
-        best = np.argsort(scores, kind="stable")[::-1]
-        return Ranked(keys[by_key[best]], tokens[by_key[best]], scores[best])
+    def _update_index(self) -> None:
+        if len(self._keys) > 2 * len(self._places):
+            # An index keeps the place of what has left, so it is made anew when that is most of it.
+            self._start_index()
+        for key, item in self._waiting.items():
+            self._places[key] = len(self._keys)
+            self._keys.append(key)
+            self._tokens.append(item.span.tokens)
+            self._index.add(item.span.block.text)
+        self._waiting = {}
 
-    def _similarities(self, embed: Embed, request: str) -> Floats:
-        texts = self._texts.values()
-        if unseen := [text for text in dict.fromkeys([request, *texts]) if text not in self._vectors]:
-            vectors = np.asarray(embed(unseen), dtype=np.float64)
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-            self._vectors.update(zip(unseen, vectors, strict=True))
-        return np.array([self._vectors[text] @ self._vectors[request] for text in texts])
+    def _unindex(self, key: int) -> None:
+        self._waiting.pop(key, None)
+        if (place := self._places.pop(key, None)) is not None:
+            self._keys[place] = -1
+            self._index.remove(place)

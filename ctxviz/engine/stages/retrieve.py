@@ -1,17 +1,19 @@
 """Choosing memories and documents for each request."""
 
-from collections.abc import Set
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from ctxviz.engine.relevance import Ranked, Relevance
+from ctxviz.engine.relevance import Relevance, Scored
 from ctxviz.engine.stages.base import Action, Stage
 from ctxviz.engine.window import Window
-from ctxviz.model import Flags, Ints, Reason, Slot
+from ctxviz.model import Ints, Reason, Slot
 
 _BATCH = 16
+_MEMORY = Slot.MEMORY
+_ABSENT, _PRESENT, _WITHOUT_CALL = range(3)
+"""A result that has lost its call cannot return until the call does."""
 
 
 class Retrieve(Stage, frozen=True, tag="retrieve"):
@@ -32,35 +34,59 @@ class Retrieve(Stage, frozen=True, tag="retrieve"):
 
 class _Chooser:
     def __init__(self, stage: Retrieve, window: Window) -> None:
-        self._stage, self._window = stage, window
+        self._stage, self._window, self._relevance = stage, window, Relevance(window.feed)
         self._present: set[int] = set()
+        self._standing = bytearray()
+        """By key."""
+        self._results_of: dict[int, list[int]] = {}
         self._seen = self._places = self._room = 0
 
     def __call__(self) -> None:
-        window = self._window
-        if ranked := window.feed.signal(Relevance, window.call):
-            self._present.update(i.key for i in window.entered[self._seen :] if i.slot is Slot.MEMORY)
-            self._present, self._seen = set(filter(window.has_content, self._present)), len(window.entered)
-            self._choose(ranked)
+        if scored := self._relevance.at(self._window.call):
+            self._catch_up()
+            self._choose(scored)
 
-    def _choose(self, ranked: Ranked) -> None:
+    def _catch_up(self) -> None:
+        window, standing = self._window, self._standing
+        standing += bytes(len(window.items) - len(standing))
+        for item in window.entered[self._seen :]:
+            if item.slot is _MEMORY:
+                self._present.add(item.key)
+            for key in self._results_of.pop(item.key, ()):
+                standing[key] = _ABSENT
+        for key in self._present:
+            standing[key] = _ABSENT
+        self._present, self._seen = set(filter(window.has_content, self._present)), len(window.entered)
+        for key in self._present:
+            standing[key] = _PRESENT
+
+    def _choose(self, scored: Scored) -> None:
         stage, window = self._stage, self._window
+        keys, tokens, scores = scored
         system = window.used[Slot.SYSTEM]
-        room = (
-            window.budget.effective(system)[Slot.MEMORY]
-            if stage.within_slot
-            else window.budget.limit - system
-        )
-        protected = ranked.keys[_is_among(ranked.keys, window.held | window.pinned)].tolist()
-        self._places, self._room = stage.top_k, room - sum(window.shown[key].tokens for key in protected)
-        is_present, waiting = _is_among(ranked.keys, self._present), np.arange(len(ranked.keys))
+        room = window.budget.effective(system)[_MEMORY] if stage.within_slot else window.budget.limit - system
+        self._places, self._room = stage.top_k, room - self._protected_tokens(keys)
+        standing = np.frombuffer(self._standing, np.uint8)[keys]
+        is_present, may_return = standing == _PRESENT, (standing == _ABSENT) & (scores >= stage.floor)
+
+        def worth_a_look(some: Ints) -> Ints:
+            """Most of a long thread's documents are absent and have no chance."""
+            has_chance = may_return[some] & (tokens[some] <= self._room) & bool(self._places)
+            return some.compress(is_present[some] | has_chance)
+
+        waiting = np.flatnonzero(is_present | may_return)
+        waiting = waiting[np.lexsort((keys[waiting], scores[waiting]))[::-1]]
         while len(waiting):
             batch, waiting = waiting[:_BATCH], waiting[_BATCH:]
-            for key, score in zip(ranked.keys[batch].tolist(), ranked.scores[batch].tolist(), strict=True):
+            for key, score in zip(keys[batch].tolist(), scores[batch].tolist(), strict=True):
                 self._decide(key, score)
-            # Most of a long thread's documents are absent and have no chance, so they need no look.
-            has_chance = (ranked.tokens[waiting] <= self._room) & (ranked.scores[waiting] >= stage.floor)
-            waiting = waiting[is_present[waiting] | (has_chance & bool(self._places))]
+            waiting = worth_a_look(waiting) if len(waiting) else waiting
+
+    def _protected_tokens(self, keys: Ints) -> int:
+        window = self._window
+        protected = np.zeros(len(window.items), np.bool_)
+        protected[list(window.held | window.pinned)] = True
+        return sum(window.shown[key].tokens for key in keys[protected[keys]].tolist())
 
     def _decide(self, key: int, score: float) -> None:
         window = self._window
@@ -76,9 +102,6 @@ class _Chooser:
                 window.restore(key)
         elif is_present:
             window.evict(key, Reason.NOT_RELEVANT)
-
-
-def _is_among(keys: Ints, chosen: Set[int]) -> Flags:
-    marks = np.zeros(max(keys.max(), *chosen, 0) + 1, dtype=bool)
-    marks[list(chosen)] = True
-    return marks[keys]
+        elif not has_call and window.shown[item.call_key].slot is not _MEMORY:
+            self._standing[key] = _WITHOUT_CALL
+            self._results_of.setdefault(item.call_key, []).append(key)
