@@ -1,6 +1,6 @@
 """A thread's messages by id, for logs that later say which of them to keep."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ctxviz.model import Block, Call, Kind, Reason
@@ -37,8 +37,17 @@ class History(ThreadBuilder):
     def restate(self, entries: Iterable[Entry], reason: Reason) -> None:
         self.entries = list(entries)
         self._n_checked = 0
-        sent = ([block for block in entry.blocks if id(block) not in self._dropped] for entry in self.entries)
-        self.set_body(sent, reason)
+        self.set_body(self._sent(self.entries), reason)
+
+    def restate_part(self, start: int, stop: int, entries: list[Entry], reason: Reason) -> None:
+        """`restate` for the entries from `start` to `stop - 1`. It costs the way to the nearer end."""
+        if start < len(self.entries) - start:
+            first = self._n_sent(self.entries[:start])
+        else:
+            first = len(self._body) - self._n_sent(self.entries[start:])
+        self.splice(first, first + self._n_sent(self.entries[start:stop]), self._sent(entries), reason)
+        self.entries[start:stop] = entries
+        self._n_checked = min(self._n_checked, start)
 
     def begin_turn(self) -> None:
         """The user is about to speak, which makes some providers leave out all earlier thinking."""
@@ -52,6 +61,9 @@ class History(ThreadBuilder):
     def compact(self, entries: Iterable[Entry], tokens: Any = None, *, omits_call: bool = False) -> None:
         """Shrink to `entries`. `omits_call`: the log lacks the call that wrote the summary."""
         self.restate(entries, Reason.COMPACTED)
+        self.note_compaction(tokens, omits_call=omits_call)
+
+    def note_compaction(self, tokens: Any = None, *, omits_call: bool = False) -> None:
         self.event("compaction", tokens=as_count(tokens))
         if omits_call:
             self.event("unlogged_summary_call")
@@ -64,6 +76,12 @@ class History(ThreadBuilder):
         wanted = as_text(entry_id)
         starts = (index for index, entry in enumerate(self.entries) if wanted and entry.id == wanted)
         return self.entries[next(starts, len(self.entries)) :]
+
+    def _sent(self, entries: list[Entry]) -> Iterator[list[Block]]:
+        return ([block for block in entry.blocks if id(block) not in self._dropped] for entry in entries)
+
+    def _n_sent(self, entries: list[Entry]) -> int:
+        return sum(map(len, self._sent(entries)))
 
 
 def summary_entry(text: Any) -> Entry:

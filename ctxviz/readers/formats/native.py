@@ -1,10 +1,18 @@
 """ctxviz's own format for home-made agents: one message a line. See docs/own-format.md."""
 
+from bisect import bisect_left, bisect_right
+from itertools import count
 from typing import Any
 
 from ctxviz.model import Block, Call, Reason, Session, Thread
 from ctxviz.readers.builder import ThreadBuilder
-from ctxviz.readers.conversation import append_message, is_new_reply, is_reply, is_system
+from ctxviz.readers.conversation import (
+    append_message,
+    is_new_reply,
+    is_reply,
+    is_server_compaction,
+    is_system,
+)
 from ctxviz.readers.decoding import Json, as_count, as_object, as_text, first_entry
 from ctxviz.readers.dialects.annotations import annotated_blocks, choose, stated_call
 from ctxviz.readers.dialects.requests import prefix_blocks
@@ -55,7 +63,11 @@ class _Thread:
         self._model = ""
         self._tools: list[Block] = []
         self._system: dict[object, list[Block]] = {}
-        self._messages: dict[object, list[Block]] = {}
+        self._messages: dict[object, int] = {}
+        """The rank of each. Ranks rise along the body, so an edit finds its place without a pass."""
+        self._ranks: list[int] = []
+        """For each block of the body, that of its message."""
+        self._next_rank = count()
         self._prefix_changed = False
         self._reply: list[Block] | None = None
 
@@ -104,8 +116,12 @@ class _Thread:
             self._answer(blocks, stated_call(line))
         else:
             self._reply = None
-        self._messages[key] = blocks
+        rank = self._messages[key] = next(self._next_rank)
         append_message(self._builder, blocks)
+        if any(map(is_server_compaction, blocks)):
+            self._ranks = [rank] * len(self._builder.body)
+        else:
+            self._ranks += [rank] * len(blocks)
 
     def _answer(self, blocks: list[Block], stated: Call | None) -> None:
         usage = stated.usage if stated else None
@@ -129,11 +145,27 @@ class _Thread:
         if any(each in self._system for each in ids):
             self._system, self._prefix_changed = _spliced(self._system, ids, added), True
         if any(each in self._messages for each in ids):
-            self._messages = _spliced(self._messages, ids, added)
-            self._builder.set_body(self._messages.values(), reason)
+            self._edit_body(ids, added, reason)
         if reason is Reason.COMPACTED and added:
             self._builder.event("compaction")
             self._builder.event("unlogged_summary_call")
+
+    def _edit_body(self, ids: list[str], added: dict[object, list[Block]], reason: Reason) -> None:
+        first = self._messages.get(ids[0], -1)
+        leaving = sorted(self._messages.pop(each) for each in set(ids) if each in self._messages)
+        # Neighbours go in one edit, so that a replacement keeps the blocks that it repeats.
+        stretches: list[list[int]] = []
+        for rank in leaving:
+            if stretches and bisect_right(self._ranks, stretches[-1][-1]) == bisect_left(self._ranks, rank):
+                stretches[-1].append(rank)
+            else:
+                stretches.append([rank])
+        for ranks in stretches:
+            start, stop = bisect_left(self._ranks, ranks[0]), bisect_right(self._ranks, ranks[-1])
+            put = added if first in ranks else {}
+            self._builder.splice(start, stop, put.values(), reason)
+            self._ranks[start:stop] = [first for blocks in put.values() for _ in blocks]
+            self._messages |= dict.fromkeys(put, first)
 
 
 def _spliced(

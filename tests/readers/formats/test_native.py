@@ -1,8 +1,11 @@
 import json
 from pathlib import Path
+from random import Random
+
+import pytest
 
 import ctxviz
-from ctxviz.model import Kind, Slot
+from ctxviz.model import Kind, Slot, Timeline
 
 
 def load(folder, *lines):
@@ -64,3 +67,42 @@ def test_wrong_values_are_named_with_their_line(tmp_path):
         "line 2: slot 'ram' ignored: use one of system, memory, tools, history",
         "line 3: no message in the context has the id 'x'",
     ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_prompt_is_the_list_after_its_edits(tmp_path, seed):
+    chance, lines, context, prompts = Random(seed), [], [], []
+    for number in range(80):
+        name, draw = f"m{number}", chance.random()
+        leaving = chance.sample(context, min(len(context), chance.randint(1, 4))) if draw < 0.3 else []
+        parts = [{"type": "text", "text": name}] * chance.randrange(3)
+        if leaving and draw < 0.15:
+            lines.append({"remove": [key for key, _ in leaving]})
+        elif leaving:
+            lines.append({"role": "user", "content": parts, "id": name, "replaces": [k for k, _ in leaving]})
+            context.insert(context.index(leaving[0]), (name, len(parts)))
+        elif draw < 0.7:
+            lines.append({"role": "user", "content": parts, "id": name})
+            context.append((name, len(parts)))
+        else:
+            lines.append({"role": "assistant", "content": name, "id": name})
+            prompts.append([key for key, n_parts in context for _ in range(n_parts)])
+            context.append((name, 1))
+        context = [message for message in context if message not in leaving]
+    timeline = Timeline.recorded(load(tmp_path, *lines).threads[0])
+    assert [
+        [timeline.spans[i].block.text for i in timeline.at(c)] for c in range(timeline.n_calls)
+    ] == prompts
+
+
+def test_a_removal_does_not_bring_back_what_the_server_compacted(tmp_path):
+    [thread] = load(
+        tmp_path,
+        {"role": "user", "content": "q0", "id": 1},
+        {"role": "assistant", "content": [{"type": "compaction", "content": "We talked."}]},
+        {"role": "user", "content": "q1", "id": 2},
+        {"role": "user", "content": "q2"},
+        {"remove": 2},
+        {"role": "assistant", "content": "a1"},
+    ).threads
+    assert [span.block.text for span in thread.spans if span.end > 1] == ["We talked.", "q2"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ctxviz.model import Block, Kind
+from ctxviz.model import Block, Kind, Reason
 from ctxviz.readers.decoding import Json, as_count, as_text, dig
 from ctxviz.readers.history import History, summary_entry
 
@@ -15,11 +15,19 @@ def condense(
     history: History, fields: Json, is_forgotten: Callable[[str], bool], *, omits_call: bool
 ) -> None:
     """Forget events. A new summary takes the last one's place, at its offset among what remains."""
-    kept = [entry for entry in history.entries if not entry.id or not is_forgotten(entry.id)]
+    entries = history.entries
+    forgotten = (index for index, (key, _) in enumerate(entries) if key and is_forgotten(key))
+    start = next(forgotten, len(entries))
+    kept = [entry for entry in entries[start:] if not entry.id or not is_forgotten(entry.id)]
+    history.restate_part(start, len(entries), kept, Reason.COMPACTED)
     if summary := fields.get("summary"):
-        kept = [entry for entry in kept if entry.id]
-        kept.insert(as_count(fields.get("summary_offset")) or 0, summary_entry(summary))
-    history.compact(kept, omits_call=omits_call and bool(summary))
+        offset = as_count(fields.get("summary_offset")) or 0
+        summaries = [index for index, (key, _) in enumerate(entries) if not key]
+        stop = max(max(summaries, default=-1) + 1, offset + len(summaries))
+        opening = [entry for entry in entries[:stop] if entry.id]
+        opening.insert(offset, summary_entry(summary))
+        history.restate_part(0, stop, opening, Reason.COMPACTED)
+    history.note_compaction(omits_call=omits_call and bool(summary))
 
 
 def cut(blocks: list[Block], limit: int) -> list[Block]:
