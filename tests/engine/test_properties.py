@@ -139,6 +139,21 @@ def test_a_restored_assembler_goes_on_alike(seed, policy, n_before):
     ]
 
 
+@many
+@given(dialects, seeds, policies, st.randoms(use_true_random=False))
+def test_each_prompt_is_what_an_assembler_with_no_earlier_prompt_writes(dialect, seed, policy, chance):
+    assembler = ctxviz.Assembler(policy, "gpt-4o")
+    for history in made.histories(dialect(seed, turns=4)):
+        if chance.random() < 0.2:
+            chance.choice([m for m in history if isinstance(m.get("content"), str)])["content"] += " Edited."
+        fresh = ctxviz.Assembler.restore(assembler.state())
+        prompt = step(assembler, history)
+        assert prompt == step(fresh, history)
+        for message in prompt.messages:
+            if not any(message is own for own in history):
+                message.clear()
+
+
 @given(policies)
 def test_any_policy_survives_toml(policy):
     assert Policy.from_toml(policy.to_toml()) == policy

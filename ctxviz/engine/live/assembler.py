@@ -11,7 +11,8 @@ import msgspec
 from ctxviz.engine.core import Engine
 from ctxviz.engine.feed import Embed, Feed
 from ctxviz.engine.live.inputs import Change, Inputs
-from ctxviz.engine.live.prompt import Prompt, Renderer
+from ctxviz.engine.live.prompt import Prompt
+from ctxviz.engine.live.renderer import Renderer
 from ctxviz.engine.policy import Policy
 from ctxviz.engine.summaries import extract, in_chunks
 from ctxviz.model import Block, CtxvizError, Kind, PolicyError
@@ -90,11 +91,11 @@ class Assembler:
         change = self._inputs.change(self._copies(originals), seconds, system=_plain(system), **given)
         try:
             self._advance(change)
+            prompt = self._renderer.render(originals)
         except BaseException:
             # A summariser that fails must not leave half a step behind. Its finished work is kept.
             self._run_again(self._changes, self._summaries[: self._n_settled])
             raise
-        prompt = self._renderer.render(originals)
         if prompt.tokens > self.budget.limit:
             slots = ", ".join(f"{slot} {tokens:,}" for slot, tokens in prompt.slots.items())
             raise ContextOverflowError(
