@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ctxviz.facts.common_words import is_library_member
 from ctxviz.facts.strings import form_words, is_distinctive, quoted_names, spellings
-from ctxviz.facts.words import words
+from ctxviz.facts.word_search import candidate_words
 from ctxviz.model import Block, Kind, Thread
 
 BY_THE_MODEL = (Kind.ASSISTANT, Kind.TOOL_CALL, Kind.THINKING)
@@ -26,14 +26,15 @@ def find_reuses(thread: Thread) -> list[Reuse]:
         for block in call.reply
         if block.kind is Kind.ASSISTANT or block.kind is Kind.TOOL_CALL
     ]
-    # Replies are half of a thread's text, and come back as spans: keep their words for `_holders`.
-    held: dict[str, tuple[bytes, ...]] = {}
     quoted = {name.encode() for _, block in outputs for name in quoted_names(block.text)}
+    # Replies come back as spans: keep their words for `_holders`.
+    texts = dict.fromkeys(block.text for _, block in outputs)
+    held = {
+        text: (*filter(is_distinctive, found), *(quoted & found))
+        for text, found in zip(texts, candidate_words(texts, quoted, unusual=True), strict=True)
+    }
     written: dict[bytes, list[int]] = defaultdict(list)
     for index, block in outputs:
-        if block.text not in held:
-            found = set(words(block.text))
-            held[block.text] = (*filter(is_distinctive, found), *(quoted & found))
         for word in _used(block, held[block.text], quoted):
             written[word].append(index)
 
@@ -62,11 +63,11 @@ def _used(output: Block, held: tuple[bytes, ...], quoted: set[bytes]) -> set[byt
 def _holders(
     thread: Thread, wanted: set[bytes], held: dict[str, tuple[bytes, ...]]
 ) -> dict[bytes, list[int]]:
+    texts = dict.fromkeys(span.block.text for span in thread.spans if span.block.text not in held)
+    for text, found in zip(texts, candidate_words(texts, wanted), strict=True):
+        held[text] = tuple(found & wanted)
     holders: dict[bytes, list[int]] = defaultdict(list)
     for span in thread.spans:
-        text, source = span.block.text, span.source
-        if text not in held:
-            held[text] = tuple(wanted.intersection(words(text)))
-        for word in held[text]:
-            holders[word].append(source)
+        for word in held[span.block.text]:
+            holders[word].append(span.source)
     return holders

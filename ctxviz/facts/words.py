@@ -1,32 +1,50 @@
 """Cuts text into words at the speed of bytes: no Python code runs per word."""
 
 import re
-from string import ascii_letters, digits
+from itertools import repeat
+from string import ascii_lowercase, ascii_uppercase, digits
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxviz.model import Flags, Ints
 
 _EXTENSIONS = (
     b"py|pyi|ipynb|js|jsx|mjs|cjs|ts|tsx|vue|svelte|astro|go|rs|java|kt|kts|scala|swift|c|h|cc|cpp|hpp|cs|rb|"
     b"php|lua|dart|ex|exs|zig|sh|ps1|bat|sql|proto|tf|html|css|scss|md|mdx|rst|txt|tex|json|jsonl|yaml|yml|"
     b"toml|ini|cfg|conf|xml|csv|tsv|xlsx|docx|pptx|pdf|png|jpg|jpeg|gif|svg|webp|zip|gz|parquet|com|org|io"
 )
-# Marks that join a word become these bytes, which UTF-8 never uses, before all other marks become spaces.
-_DOT, _HYPHEN = b"\xfe", b"\xff"
-_KEPT = {byte: byte for byte in f"{ascii_letters}{digits}_".encode()} | {
-    _DOT[0]: ord("."),
-    _HYPHEN[0]: ord("-"),
+_LETTERS = f"{ascii_lowercase}{ascii_uppercase}_"
+_JOINS, _MAY_JOIN, _MAY_START_CODE = 1, 2, 3
+_ROLES = {
+    (digits, ".", digits): _JOINS,
+    (ascii_lowercase, "-", ascii_lowercase): _JOINS,
+    (_LETTERS + digits, ".", ascii_lowercase): _MAY_JOIN,
+    (digits, ",", digits): _MAY_JOIN,
+    (ascii_uppercase, "-", digits): _MAY_START_CODE,
 }
-_SPACES = bytes(_KEPT.get(byte, ord(" ")) for byte in range(256))
-# Each pattern starts with its mark, so that the engine skips to it instead of trying every position.
-_JOINS = (
-    (
-        re.compile(rb"\.(?<=\w\.)(?:(?<=\d\.)(?=\d)|(?=[a-z1]{1,7}+(?![\w(]))(?=(?:%b)\b))" % _EXTENSIONS),
-        _DOT,
-    ),
-    (re.compile(rb"-(?<=[a-z]-)(?=[a-z])"), _HYPHEN),
-    (re.compile(rb",(?<=\d,)(?<!\d{4},)(?=\d{3}\b)"), b""),
-)
+"""What a mark does, by the characters on either side. The patterns below settle the doubtful ones."""
+_JOINT = re.compile(rb"\.(?=[a-z1]{1,7}+(?![\w(]))(?:%b)\b|,(?<!\d{4},)\d{3}\b" % _EXTENSIONS)
 _CODE_NUMBER = re.compile(rb"-(?<=[A-Z]{2}-)\d[\d-]*\d\b")
+_CODE_PREFIX = re.compile(rb"\w+\Z")
 _LONGEST_CODE_PREFIX = 12
 _ESCAPE = re.compile(rb"\\(?:[\\nrt]|u[0-9a-fA-F]{4})")
+
+_FIRST_MARK, _N_MARKS = ord(","), len(",-.")
+_ROLE_OF = np.zeros((256, _N_MARKS, 256), np.uint8)
+for (_before, _mark, _after), _role in _ROLES.items():
+    _ROLE_OF[np.ix_(list(_before.encode()), [ord(_mark) - _FIRST_MARK], list(_after.encode()))] = _role
+
+Bytes = NDArray[np.uint8]
+
+
+class Cut(NamedTuple):
+    in_word: Flags
+    """Per byte. A comma inside a word is no part of its spelling."""
+    commas: Ints
+    codes: list[tuple[int, bytes]]
+    """Each with its position."""
 
 
 def words(text: str) -> list[bytes]:
@@ -35,20 +53,42 @@ def words(text: str) -> list[bytes]:
     Any other letter ends a word as a space does, which frees the figure in `35,800원`.
     A code such as `INV-2024-0042` follows the words whole, besides standing among them in parts.
     """
+    data = b" %b " % unescaped(text)
+    in_word, _, codes = cut(data)
+    spaced = np.where(in_word, np.frombuffer(data, np.uint8), np.uint8(ord(" ")))
+    return spaced.tobytes().replace(b",", b"").split() + [code for _, code in codes]
+
+
+def cut(data: bytes) -> Cut:
+    """Finds the words of text that has a space at each end."""
+    raw = np.frombuffer(data, np.uint8)
+    in_word = is_between(raw | np.uint8(0x20), "a", "z") | is_between(raw, "0", "9") | (raw == ord("_"))
+    marks = is_between(raw, ",", ".").nonzero()[0]
+    roles = _ROLE_OF[raw[marks - 1], raw[marks] - _FIRST_MARK, raw[marks + 1]]
+    doubtful = marks[roles == _MAY_JOIN].tolist()
+    joints = np.array([m.start() for m in map(_JOINT.match, repeat(data), doubtful) if m], np.int64)
+    in_word[marks[roles == _JOINS]] = in_word[joints] = True
+    numbers = map(_CODE_NUMBER.match, repeat(data), marks[roles == _MAY_START_CODE].tolist())
+    return Cut(in_word, joints[raw[joints] == ord(",")], [_code(number) for number in numbers if number])
+
+
+def is_between(raw: Bytes, first: str, last: str) -> Flags:
+    """A byte below `first` wraps round to above `last`."""
+    return raw - np.uint8(ord(first)) <= ord(last) - ord(first)
+
+
+def _code(number: re.Match[bytes]) -> tuple[int, bytes]:
+    at = number.start()
+    return at, _CODE_PREFIX.findall(number.string, max(at - _LONGEST_CODE_PREFIX, 0), at)[0] + number[0]
+
+
+def unescaped(text: str) -> bytes:
     data = text.encode(errors="replace")
-    if b"\\" in data and _is_escaped(data):
-        data = _ESCAPE.sub(b" ", data)
-    for pattern, joint in _JOINS:
-        data = pattern.sub(joint, data)
-    spaced = data.translate(_SPACES)
-    codes = [
-        spaced[max(number.start() - _LONGEST_CODE_PREFIX, 0) : number.start()].split()[-1] + number[0]
-        for number in _CODE_NUMBER.finditer(data)
-    ]
-    return spaced.split() + codes
+    return _ESCAPE.sub(b" ", data) if b"\\" in data and _is_escaped(data) else data
 
 
 def _is_escaped(data: bytes) -> bool:
     """Tells JSON from text with Windows paths, where a folder named `tests` starts with no tab."""
-    n_lines = data.count(b"\n")
-    return (not n_lines and data[0] in b'{["') or data.count(b"\\n") > n_lines
+    if b"\n" not in data:
+        return data[0] in b'{["' or b"\\n" in data
+    return b"\\n" in data and data.count(b"\\n") > data.count(b"\n")

@@ -1,6 +1,6 @@
 """The vocabulary that every other layer shares."""
 
-from ctxviz.model.arrays import Flags, Floats, Ints, sum_between
+from ctxviz.model.arrays import Flags, Floats, Ints, batches, sum_between
 from ctxviz.model.block import INPUT_SLOTS, Block, Kind, Slot
 from ctxviz.model.call import Call, Event, Usage
 from ctxviz.model.errors import CtxvizError, LogError, PolicyError
@@ -32,6 +32,7 @@ __all__ = [
     "Thread",
     "Timeline",
     "Usage",
+    "batches",
     "memoized",
     "natural_ends",
     "natural_exits",

@@ -1,5 +1,6 @@
-"""Array types, and the sum that every per-call figure is made with."""
+"""Array types, the sum that every per-call figure is made with, and batches of text."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,3 +15,16 @@ def sum_between(starts: Ints, ends: Ints, weights: NDArray[Any], n_calls: int) -
     """Per call: the sum of the weights whose `start <= call < end`."""
     changes = np.bincount(starts, weights, n_calls + 1) - np.bincount(ends, weights, n_calls + 1)
     return changes.cumsum(dtype=np.float64)[:-1]
+
+
+def batches(texts: Iterable[bytes], size: int) -> Iterator[list[bytes]]:
+    """Texts in lists of about `size` bytes, each to become one array."""
+    batch, filled = [], 0
+    for text in texts:
+        batch.append(text)
+        filled += len(text)
+        if filled >= size:
+            yield batch
+            batch, filled = [], 0
+    if batch:
+        yield batch

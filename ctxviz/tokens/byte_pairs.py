@@ -1,11 +1,12 @@
 """Weighs a text by the classes of its neighbouring bytes, which tell runs, words and scripts apart."""
 
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxviz.model import batches
 from ctxviz.tokens.encodings import utf8
 
 CLASSES = {
@@ -48,22 +49,10 @@ def weigh(texts: Sequence[str], weights: bytes) -> list[int]:
     The sums are whole numbers, so they cannot depend on the rest of the batch.
     """
     sums: list[int] = []
-    for chunk in _chunks(texts):
+    for chunk in batches(map(utf8, texts), _CHUNK):
         codes = pair_codes(b"\n".join([b"", *chunk, b""]))
         weighted = np.frombuffer(codes.tobytes().translate(weights), np.uint8)
         lengths = np.fromiter(map(len, chunk), np.int64, len(chunk)) + 1
         wide_enough = np.uint32 if len(codes) < 1 << 24 else np.uint64
         sums += np.add.reduceat(weighted, lengths.cumsum() - lengths, dtype=wide_enough).tolist()
     return sums
-
-
-def _chunks(texts: Sequence[str]) -> Iterator[list[bytes]]:
-    chunk, size = [], 0
-    for text in texts:
-        chunk.append(utf8(text))
-        size += len(text)
-        if size >= _CHUNK:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
