@@ -134,29 +134,26 @@ class LogFile:
         self, decoder: "msgspec.json.Decoder[Any]", peek: int | None = None
     ) -> Generator[Any, None, None]:
         try:
-            for piece, value in self._decoded(decoder, peek):
-                if peek and piece.is_whole_file:
-                    self.document, self._value = Piece(piece.line, b""), value
-                yield value
+            with self.open() as stream:
+                for value in _in_place(self.content.data, decoder):
+                    self.line = 1
+                    yield self._kept(value) if peek else value
+                    return
+                warn_of_encoding = self._warn_of_encoding
+                for piece in islice(pieces(stream), peek):
+                    self.line = piece.line
+                    try:
+                        value = parse_json(piece.text, decoder, warn_of_encoding)
+                    except ValueError as error:
+                        self._warn_of(error, piece)
+                    else:
+                        yield self._kept(value) if peek and piece.is_whole_file else value
         except LogError as error:
             self.failure = error
 
-    def _decoded(
-        self, decoder: "msgspec.json.Decoder[Any]", limit: int | None
-    ) -> Iterator[tuple[Piece, Any]]:
-        with self.open() as stream:
-            for value in _in_place(self.content.data, decoder):
-                self.line = 1
-                yield Piece(1, b"", is_whole_file=True), value
-                return
-            for piece in islice(pieces(stream), limit):
-                self.line = piece.line
-                try:
-                    value = parse_json(piece.text, decoder, self._warn_of_encoding)
-                except ValueError as error:
-                    self._warn_of(error, piece)
-                else:
-                    yield piece, value
+    def _kept(self, document: Any) -> Any:
+        self.document, self._value = Piece(self.line, b""), document
+        return document
 
     def _warn_of_encoding(self) -> None:
         self.warn("not UTF-8, so some characters were replaced")

@@ -35,11 +35,10 @@ def count_tokens(texts: Sequence[str], encoding: str) -> list[int]:
         return _count_with_tiktoken(texts, encoding)
     import toktok
 
-    # Starting threads costs more than a live agent's few new blocks do.
-    threads = 0 if sum(map(len, texts)) > 200_000 else 1
     # Copies, since Python keeps for good the UTF-8 that an extension asks for. They have no lone surrogates.
     copies = [text if text.isascii() else utf8(text).decode() for text in texts]
-    counts: list[int] = toktok.batch_count(copies, encoding, threads)
+    # Each further thread takes over 10 MB, and saves little of a step that runs at 250 MB a second.
+    counts: list[int] = toktok.batch_count(copies, encoding, threads=1)
     return counts
 
 

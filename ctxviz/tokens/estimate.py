@@ -14,7 +14,7 @@ from ctxviz.tokens.tool_text import rendered_tool, spaced_json, unpacked_argumen
 _OPENAI = (Family.GPT, Family.GPT_5)
 _DEFERRED = '"defer_loading":true'
 """Such a definition is sent, but enters the prompt only when a search finds it."""
-_BATCH = 4096
+_BATCH = 1024
 """Blocks at a time, which bounds the copies made of their text."""
 _UNREADABLE_TOKENS = {Kind.THINKING: 100}
 _UNREADABLE_FILE_TOKENS = 1000

@@ -2,8 +2,7 @@
 
 from functools import cached_property
 
-from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec import Struct, to_builtins
 
 from ctxviz.model import Call, Kind, Thread
 from ctxviz.readers.builder import Message as Blocks
@@ -24,7 +23,7 @@ class _Response(Struct, gc=False):
 
 
 def build_thread(lines: list[Line], counted: set[str]) -> Thread:
-    """`counted` holds the ids of the replies that are calls of some thread already, and gains this one's."""
+    """Uses the lines up. `counted` has the ids of the replies that are calls already, and gains these."""
     return _Conversation(lines, counted).read()
 
 
@@ -65,8 +64,9 @@ class _Conversation:
                 step = self._latest = self._input(line, step)
             if line.uuid:
                 after[line.uuid] = step
+            line.reply = line.time = None  # their memory serves the spans
         for response in self._responses.values():
-            response.call.usage = anthropic_usage(asdict(response.counts))
+            response.call.usage = anthropic_usage(to_builtins(response.counts))
         return self._builder.finish()
 
     def _reply(self, line: Line, message: Message, parent: Step | None) -> Step:
@@ -148,7 +148,7 @@ class _Conversation:
     def _segment(self, segment: Json) -> list[str]:
         head, uuid = as_text(segment.get("headUuid")), as_text(segment.get("tailUuid"))
         found: dict[str, None] = {}
-        while uuid in self._lines and uuid not in found and head not in found:
+        while uuid and uuid in self._lines and uuid not in found and head not in found:
             found[uuid] = None
             uuid = self._lines[uuid].parent or ""
         return list(reversed(found)) if head in found else []

@@ -26,13 +26,17 @@ class ToolUseResult(Struct, rename="camel", gc=False):
     agent_id: Any = None
 
 
+class Lifetimes(Struct, gc=False):
+    ephemeral_1h_input_tokens: Any = None
+
+
 class Counts(Struct, gc=False):
     """A reply's usage, less the long tail that repeats it."""
 
     input_tokens: Any = None
     cache_read_input_tokens: Any = None
     cache_creation_input_tokens: Any = None
-    cache_creation: Any = None
+    cache_creation: Lifetimes | list[Any] | str | float | bool | None = None
     output_tokens: Any = None
     output_tokens_details: Any = None
     service_tier: Any = None
@@ -48,6 +52,19 @@ class Message(Struct, gc=False):
     diagnostics: Any = None
     effort: Any = None
     """Copied in from the record."""
+
+
+def sharing(message: Message, previous: Message | None) -> Message:
+    """The message, holding no second copy of what the one before it says. Most of a log is such repeats."""
+    if previous is None:
+        return message
+    if message == previous:
+        return previous
+    if message.model == previous.model:
+        message.model = previous.model
+    if message.id == previous.id:
+        message.id = previous.id
+    return message
 
 
 class Record(Struct, rename="camel", gc=False):

@@ -5,7 +5,16 @@ from msgspec import UNSET
 from ctxviz.readers.decoding import as_text
 from ctxviz.readers.files import LogFile
 from ctxviz.readers.formats.claude_code.lines import FILLERS, UnknownTypeError
-from ctxviz.readers.formats.claude_code.records import Line, Note, Record, ToolUseResult, Version, version_of
+from ctxviz.readers.formats.claude_code.records import (
+    Line,
+    Message,
+    Note,
+    Record,
+    ToolUseResult,
+    Version,
+    sharing,
+    version_of,
+)
 
 _BOOKKEEPING = frozenset(
     {
@@ -46,6 +55,8 @@ class Transcript:
         """For the `id` of a sub-agent's line, the agent's id if it has one."""
         self._state: dict[str, str] = {}
         self._latest: object = None
+        self._previous = ""
+        self._reply: Message | None = None
         file.each(self._add, Record)
 
     @property
@@ -98,8 +109,11 @@ class Transcript:
             uuid = as_text(uuid)
         if uuid in self._by_uuid or not (fill or uuid or record.permission_mode):
             return
-        if parent is not None and type(parent) is not str:
+        if parent == self._previous:
+            parent = self._previous  # one string less for nearly every line
+        elif parent is not None and type(parent) is not str:
             parent = "" if parent is UNSET else as_text(parent)
+        self._previous = uuid
         line = Line(uuid, parent, record.timestamp)
         # Placed first, so that a damaged record still joins its children to its parent.
         self._lines.append(line)
@@ -116,6 +130,10 @@ class Transcript:
                 fill(record, line)
             except UnknownTypeError as error:
                 self.file.skip(error)
+        if line.part == "none":
+            line.time = None
+        elif line.reply:
+            line.reply = self._reply = sharing(line.reply, self._reply)
         outcome = record.tool_use_result
         if type(outcome) is ToolUseResult and outcome.agent_id and line.part == "result":
             self.spawned.setdefault(as_text(outcome.agent_id), line.blocks[0].tool_id)
