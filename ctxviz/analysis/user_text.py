@@ -29,22 +29,19 @@ def user_text_lost(timeline: Timeline) -> Floats:
 def _user_words(thread: Thread) -> tuple[Floats, Floats]:
     """The user's words per recorded span, with a last 0 for the source -1; and in all, per call."""
     n_words = np.zeros(len(thread.spans) + 1)
-    for span in thread.spans:
-        if span.block.kind is Kind.USER and not span.stand_in:
-            n_words[span.source] = len(span.block.text.split())
-    starts = Timeline.recorded(thread).start
-    return n_words, sum_between(starts, natural_ends(thread), n_words[:-1], len(thread.calls))
+    recorded = Timeline.recorded(thread)
+    for span in recorded.where((recorded.kind == Kind.USER) & ~recorded.stand_in):
+        n_words[span.source] = len(span.block.text.split())
+    return n_words, sum_between(recorded.start, natural_ends(thread), n_words[:-1], len(thread.calls))
 
 
 def _carried_over(recorded: Timeline, n_words: Floats) -> Floats:
     """Per call: the words of evicted messages that a summary or a copy repeats verbatim."""
     leaving: dict[int, list[Span]] = defaultdict(list)
-    for index in np.flatnonzero(recorded.evicted & (n_words[:-1] > 0)):
-        leaving[recorded.spans[index].end].append(recorded.spans[index])
+    for span in recorded.where(recorded.evicted & (n_words[:-1] > 0)):
+        leaving[span.end].append(span)
     carried = np.zeros(len(recorded.spans))
-    for span in recorded.spans:
-        if not span.stand_in or span.block.kind not in (Kind.USER, Kind.SUMMARY):
-            continue
+    for span in recorded.where(recorded.stand_in & np.isin(recorded.kind, (Kind.USER, Kind.SUMMARY))):
         messages, leaving[span.start] = leaving[span.start], []
         for message in messages:
             is_repeated = message.block.text.strip() in span.block.text

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ctxviz.facts.access import resolve
 from ctxviz.facts.files import FileAccess, FileTracker
-from ctxviz.model import Block, Kind, Span, Thread, memoized
+from ctxviz.model import Block, Kind, Span, Thread, Timeline, memoized
 
 
 class FileUse(NamedTuple):
@@ -26,7 +26,7 @@ class FileHistory(NamedTuple):
 
 @memoized
 def file_history(thread: Thread) -> FileHistory:
-    files = FileTracker()
+    files, recorded = FileTracker(), Timeline.recorded(thread)
     known: dict[tuple[str, str], list[FileAccess]] = {}
 
     def accesses(tool_call: Block) -> list[FileAccess]:
@@ -44,12 +44,12 @@ def file_history(thread: Thread) -> FileHistory:
     ]
     views: dict[str, set[int]] = defaultdict(set)
     edits: dict[str, set[int]] = defaultdict(set)
-    for request, result in _answered(thread.spans):
+    for request, result in _answered(recorded.of_kind(Kind.TOOL_CALL, Kind.TOOL_RESULT)):
         for access in accesses(request.block):
             found = edits if access.action == "edit" else views
             found[access.path].add((result if access.action == "read" else request).source)
-    for span in thread.spans:
-        if _is_attached_file(span.block) and not (span.stand_in and span.replaces >= 0):
+    for span in recorded.of_kind(Kind.DOCUMENT, Kind.INSTRUCTION_FILE):
+        if span.block.name and span.block.text and not (span.stand_in and span.replaces >= 0):
             views[files.identify(resolve(span.block.name))].add(span.source)
     return FileHistory(uses, _in_order(thread, views), _in_order(thread, edits))
 
@@ -68,11 +68,5 @@ def _answered(spans: list[Span]) -> Iterator[tuple[Span, Span]]:
         block = span.block
         if block.kind is Kind.TOOL_CALL:
             unanswered[block.tool_id] = span
-        elif block.kind is Kind.TOOL_RESULT:
-            request = unanswered.pop(block.tool_id, None)
-            if request and not block.is_error:
-                yield request, span
-
-
-def _is_attached_file(block: Block) -> bool:
-    return block.kind in (Kind.DOCUMENT, Kind.INSTRUCTION_FILE) and bool(block.name and block.text)
+        elif (request := unanswered.pop(block.tool_id, None)) and not block.is_error:
+            yield request, span

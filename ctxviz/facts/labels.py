@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ctxviz.facts.arguments import arguments_of, command_of, first_text
 from ctxviz.facts.files import file_accesses
+from ctxviz.facts.requests import request_of
 from ctxviz.model import Block, Kind, Thread, memoized
 
 TITLE_LENGTH = 60
@@ -28,8 +29,7 @@ def label_of(thread: Thread, source: int) -> Label:
         return Label("Added by the policy")
     labels = _labels(thread)
     if source not in labels:
-        block = thread.spans[source].block
-        labels[source] = label_block(_tool_calls(thread).get(block.tool_id, block))
+        labels[source] = label_block(request_of(thread, source) or thread.spans[source].block)
     return labels[source]
 
 
@@ -61,12 +61,6 @@ def server_of(tool: str) -> str:
 @memoized
 def _labels(thread: Thread) -> dict[int, Label]:
     return {}
-
-
-@memoized
-def _tool_calls(thread: Thread) -> dict[str, Block]:
-    blocks = (span.block for span in reversed(thread.spans))
-    return {block.tool_id: block for block in blocks if block.kind is Kind.TOOL_CALL and block.tool_id}
 
 
 def _subject(tool_call: Block) -> str:

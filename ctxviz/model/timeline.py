@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxviz.model.arrays import Flags, Floats, Ints, sum_between
-from ctxviz.model.block import INPUT_SLOTS, Block
+from ctxviz.model.block import INPUT_SLOTS, Block, Kind
 from ctxviz.model.prefix_sums import sums_before
 from ctxviz.model.session import Thread
 from ctxviz.model.span import Form, Reason, Span
@@ -93,6 +93,14 @@ class Timeline:
         return np.asarray(self._column("source"))
 
     @cached_property
+    def replaces(self) -> Ints:
+        return np.asarray(self._column("replaces"))
+
+    @cached_property
+    def stand_in(self) -> Flags:
+        return np.asarray(self._column("stand_in", np.bool_))
+
+    @cached_property
     def order(self) -> Floats:
         """Comparable between all timelines of one thread."""
         return np.asarray(self._column("order", np.float64))
@@ -140,6 +148,12 @@ class Timeline:
         """Per call: the sum of a per-span weight over the spans in the prompt."""
         return sum_between(self.start, self.end, weights, self.n_calls)
 
+    def where(self, chosen: Flags) -> list[Span]:
+        return [self.spans[index] for index in np.flatnonzero(chosen).tolist()]
+
+    def of_kind(self, *kinds: Kind) -> list[Span]:
+        return self.where(np.isin(self.kind, kinds))
+
     def at(self, call: int) -> Ints:
         """The indexes of the spans in one call's prompt, in order."""
         is_live = (self.start <= call) & (call < self.end)
@@ -147,12 +161,30 @@ class Timeline:
 
     def before(self, calls: Ints, ranks: Ints) -> Ints:
         """For each (call, rank): the tokens ahead of that rank in that prompt."""
-        leaves = np.flatnonzero(self.end < self.n_calls)
-        when = np.concatenate([self.start, self.end[leaves]])
-        where = np.concatenate([self.rank, self.rank[leaves]])
-        weights = np.concatenate([self.tokens, -self.tokens[leaves]])
+        return self.sum_before(calls, ranks, self.rank, self.tokens)
+
+    def sum_before(self, calls: Ints, limits: NDArray[Any], places: NDArray[Any], weights: Ints) -> Ints:
+        """For each (call, limit): the weights of that prompt's spans whose place is below the limit."""
+        if not len(calls):
+            return np.zeros(0, np.int64)
+        bounds, asked = np.unique(limits, return_inverse=True)
+        where = np.searchsorted(bounds, places, side="right")
+        when, where, changes = self.changes(calls, where, weights * (where < len(bounds)))
+        return sums_before(when, where, changes[:, None], calls, asked + 1)[:, 0]
+
+    def changes(self, calls: Ints, where: Ints, weights: Ints) -> tuple[Ints, Ints, Ints]:
+        """The arrivals and departures that bear on those calls: when, where and their signed weight."""
+        start, end = self.start, self.end
+        asked_before = np.append(0, np.bincount(calls, minlength=self.n_calls).cumsum())
+        spans = np.flatnonzero((weights > 0) & (asked_before[start] < asked_before[end]))
+        leavers = spans[end[spans] <= calls.max()]
+        when = np.concatenate([start[spans], end[leavers]])
         by_time = np.argsort(when, kind="stable")
-        return sums_before(when[by_time], where[by_time], weights[by_time, None], calls, ranks)[:, 0]
+        when, where = when[by_time], np.concatenate([where[spans], where[leavers]])[by_time]
+        changes = np.concatenate([weights[spans], -weights[leavers]])[by_time]
+        # Blocks mostly come and go side by side, and then count as one.
+        firsts = np.flatnonzero(np.diff(when, prepend=-1) | np.diff(where, prepend=-1))
+        return when[firsts], where[firsts], np.add.reduceat(changes, firsts)
 
     def original(self, index: int) -> Block:
         """The recorded block that a span is or stands for."""

@@ -23,8 +23,8 @@ class Script:
     def say(self, text):
         return self._reply(Block(Kind.ASSISTANT, text, "assistant"))
 
-    def use(self, name, arguments, result="ok", is_error=False):
-        tool_id = f"t{len(self.builder.thread.calls)}"
+    def use(self, name, arguments, result="ok", is_error=False, tool_id=""):
+        tool_id = tool_id or f"t{len(self.builder.thread.calls)}"
         self._reply(tool_call(name, arguments, tool_id))
         self.builder.append([Block(Kind.TOOL_RESULT, result, "tool", tool_id=tool_id, is_error=is_error)])
         return self

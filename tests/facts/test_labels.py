@@ -23,3 +23,11 @@ def test_a_title_is_one_short_printable_line():
     assert title.startswith("User: fix the [31mbug now")
     assert title.endswith("…")
     assert len(title) <= TITLE_LENGTH
+
+
+def test_an_id_that_is_used_again_means_the_latest_call():
+    script = Script()
+    for path in ("first.py", "second.py"):
+        script.use("Read", {"file_path": path}, tool_id="call_0")
+    thread = script.say("Done.").finish()
+    assert [label_of(thread, source).file for source in range(1, 5)] == ["first.py"] * 2 + ["second.py"] * 2

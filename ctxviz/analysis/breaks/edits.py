@@ -63,14 +63,14 @@ def _first_span(timeline: Timeline, calls: Ints, counts: Flags) -> Ints:
 def _remainders(thread: Thread) -> Flags:
     """Per recorded span, and last for a policy's own text: whether it is what an unexplained drop left."""
     recorded = Timeline.recorded(thread)
-    replaces = np.array([span.replaces for span in thread.spans], np.int64)
+    replaces = recorded.replaces
     return np.append((replaces >= 0) & (recorded.reason[replaces] == Reason.UNEXPLAINED_DROP), False)
 
 
 @memoized
 def _compactions(thread: Thread) -> set[int]:
     """The calls that follow a compaction, as against a plain trim of the oldest messages."""
-    summaries = {span.start for span in thread.spans if span.block.kind is Kind.SUMMARY}
+    summaries = {span.start for span in Timeline.recorded(thread).of_kind(Kind.SUMMARY)}
     return summaries | {event.call for event in thread.events if event.kind == "compaction"}
 
 

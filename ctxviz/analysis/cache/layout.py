@@ -6,7 +6,7 @@ import numpy as np
 
 from ctxviz.analysis.cache.rewrites import unchanged_starts
 from ctxviz.model import Flags, Floats, Form, Ints, Kind, Reason, Slot, Thread, Timeline, memoized
-from ctxviz.model.prefix_sums import positions_at, sums_before
+from ctxviz.model.prefix_sums import positions_at
 
 UNLIMITED = 2**36
 _RUNS = (Kind.TOOL_CALL, Kind.TOOL_RESULT)
@@ -58,8 +58,8 @@ def _positions(thread: Thread) -> Ints:
 @memoized
 def _first_sent(thread: Thread) -> Ints:
     """Per recorded span, and last for a policy's own text: its first call, or -1 if it restates another."""
-    starts = [-1 if span.stand_in or span.replaces >= 0 else span.start for span in thread.spans]
-    return np.array([*starts, -1], np.int64)
+    recorded = Timeline.recorded(thread)
+    return np.append(np.where(recorded.stand_in | (recorded.replaces >= 0), -1, recorded.start), -1)
 
 
 class Layout:
@@ -162,38 +162,19 @@ class Layout:
 
     def tokens_before(self, calls: Ints, orders: Floats) -> Ints:
         """For each (call, order): the tokens ahead of that order in that prompt."""
-        return self._before(calls, orders, self.sizes)
+        return self.timeline.sum_before(calls, orders, self.timeline.order, self.sizes)
 
     def positions_before(self, calls: Ints, orders: Floats) -> Ints:
-        return self._before(calls, orders, self._span_positions)
+        return self.timeline.sum_before(calls, orders, self.timeline.order, self._span_positions)
 
     def orders_at(self, calls: Ints, tokens: Ints) -> tuple[Floats, Ints]:
         """For each (call, tokens): the order of the span so far into that prompt, and the offset into it."""
         if not len(calls):
             return np.zeros(0), tokens
         timeline = self.timeline
-        ranks, offsets = positions_at(*self._changes(calls, timeline.rank, self.sizes), calls, tokens)
+        ranks, offsets = positions_at(*timeline.changes(calls, timeline.rank, self.sizes), calls, tokens)
         orders = np.append(timeline.order[timeline.by_order], np.inf)
         return np.where(tokens < self.tokens[calls], orders.take(ranks, mode="clip"), np.inf), offsets
-
-    def _before(self, calls: Ints, orders: Floats, weights: Ints) -> Ints:
-        if not len(calls):
-            return np.zeros(0, np.int64)
-        bounds, asked = np.unique(orders, return_inverse=True)
-        where = np.searchsorted(bounds, self.timeline.order, side="right")
-        when, where, changes = self._changes(calls, where, weights * (where < len(bounds)))
-        return sums_before(when, where, changes[:, None], calls, asked + 1)[:, 0]
-
-    def _changes(self, calls: Ints, where: Ints, weights: Ints) -> tuple[Ints, Ints, Ints]:
-        """The arrivals and departures that bear on those calls: when, where and their signed weight."""
-        start, end = self.timeline.start, self.timeline.end
-        asked_before = np.append(0, np.bincount(calls, minlength=self.timeline.n_calls).cumsum())
-        spans = np.flatnonzero((weights > 0) & (asked_before[start] < asked_before[end]))
-        leavers = spans[end[spans] <= calls.max()]
-        when = np.concatenate([start[spans], end[leavers]])
-        by_time = np.argsort(when, kind="stable")
-        changes = np.concatenate([weights[spans], -weights[leavers]])
-        return when[by_time], np.concatenate([where[spans], where[leavers]])[by_time], changes[by_time]
 
 
 @memoized

@@ -58,7 +58,7 @@ def outside_events(thread: Thread) -> OutsideEvents:
     calls = np.flatnonzero(is_miss)
     places = places_at(thread, calls, reported.read[calls])
     is_local = ((recorded.evictions > 0) | cache_plan(thread).is_expired)[calls]
-    is_local |= np.isin(places.orders, [span.order for span in thread.spans if span.stand_in])
+    is_local |= np.isin(places.orders, recorded.order[recorded.stand_in])
     shortfalls = np.zeros_like(expected)
     shortfalls[calls[is_local]] = (expected - reported.read)[calls[is_local]]
     return OutsideEvents(places.only(~is_local), shortfalls)

@@ -44,9 +44,8 @@ def compaction_losses(thread: Thread) -> list[CompactionLoss]:
         if fault.reason is Reason.COMPACTED:
             faults[fault.removed_at].append(fault)
     stand_ins: dict[int, int] = defaultdict(int)
-    for span in thread.spans:
-        if span.stand_in and span.replaces < 0:
-            stand_ins[span.start] += span.tokens
+    for span in recorded.where(recorded.stand_in & (recorded.replaces < 0)):
+        stand_ins[span.start] += span.tokens
     rereads = _rereads(thread)
     compacted = compacted[np.argsort(recorded.end[compacted], kind="stable")]
     calls, firsts = np.unique(recorded.end[compacted], return_index=True)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxviz.analysis.health.usage import is_called, last_uses, sent_spans, tool_use
+from ctxviz.analysis.health.usage import is_called, last_uses, sent_spans
 from ctxviz.facts.arguments import arguments_of, command_of
+from ctxviz.facts.requests import request_of
 from ctxviz.model import Block, Kind, Span, Thread, Timeline, memoized
 
 LEVEL_NAMES = ("Always there", "Loaded at the start of the task", "Loaded on request", "Found by search")
@@ -52,7 +53,7 @@ def level_of(thread: Thread, span: Span) -> int:
     """From 0 to 3, for a span of loaded content."""
     block = span.block
     if block.kind is Kind.TOOL_RESULT:
-        return 3 if _is_search(tool_use(thread).requests.get(block.tool_id, block)) else 2
+        return 3 if _is_search(request_of(thread, span.source) or block) else 2
     if block.score is not None:
         return 3
     is_up_front = span.start == 0 or thread.spans[span.source].replaces >= 0

@@ -1,12 +1,14 @@
 """Which of the things that were loaded the model ever drew on."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ctxviz.facts.files import file_accesses
 from ctxviz.facts.needs import uses_of
-from ctxviz.model import Block, Flags, Form, Ints, Kind, Slot, Thread, Timeline, memoized
+from ctxviz.facts.requests import request_of
+from ctxviz.model import Flags, Form, Ints, Kind, Slot, Thread, Timeline, memoized
 
 DUMP_TOKENS = 5000
 """About 400 lines of code: reading less than that whole is no fault."""
@@ -15,31 +17,24 @@ DUMP_TOKENS = 5000
 class ToolUse(NamedTuple):
     first_calls: dict[str, int]
     """By tool: the call whose reply first used it."""
-    requests: dict[str, Block]
-    """Each tool call, by its id."""
     unique_ids: set[str]
     """Those that exactly one reply gave. Some agents number their calls anew in each reply."""
 
 
 @memoized
 def tool_use(thread: Thread) -> ToolUse:
-    use = ToolUse({}, {}, set())
-    repeated = set()
+    first_calls: dict[str, int] = {}
+    is_unique: dict[str, bool] = {}
     for index, call in enumerate(thread.calls):
         for block in call.reply:
             if block.kind is Kind.TOOL_CALL:
-                use.first_calls.setdefault(block.name, index)
-                if use.requests.setdefault(block.tool_id, block) is not block:
-                    repeated.add(block.tool_id)
-    use.unique_ids.update(use.requests.keys() - repeated)
+                first_calls.setdefault(block.name, index)
+                is_unique[block.tool_id] = block.tool_id not in is_unique
     # A log may start in the middle of a conversation.
-    recorded = Timeline.recorded(thread)
-    for index in np.flatnonzero(recorded.kind == Kind.TOOL_CALL).tolist():
-        span = thread.spans[index]
-        if span.block.tool_id not in use.requests:
-            use.first_calls.setdefault(span.block.name, span.start - 1)
-            use.requests[span.block.tool_id] = span.block
-    return use
+    for span in Timeline.recorded(thread).of_kind(Kind.TOOL_CALL):
+        if span.block.tool_id not in is_unique:
+            first_calls.setdefault(span.block.name, span.start - 1)
+    return ToolUse(first_calls, set(compress(is_unique, is_unique.values())))
 
 
 def sent_spans(timeline: Timeline, *kinds: Kind, at_least: int = 0) -> Ints:
@@ -72,6 +67,6 @@ def whole_file_dumps(timeline: Timeline) -> Ints:
 
 def _is_whole_read(timeline: Timeline, index: int) -> bool:
     span = timeline.spans[index]
-    request = tool_use(timeline.thread).requests.get(span.block.tool_id)
+    request = request_of(timeline.thread, span.source)
     accesses = file_accesses(request) if request and span.form is Form.WHOLE else ()
     return 0 < len(accesses) <= 2 and all(one.action == "read" and one.is_whole for one in accesses)

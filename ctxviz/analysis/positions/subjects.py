@@ -78,7 +78,7 @@ def _phrase_search(thread: Thread) -> Callable[[str], Ints]:
 
 
 def _spans(thread: Thread, *kinds: Kind) -> list[Span]:
-    return [thread.spans[i] for i in np.flatnonzero(np.isin(Timeline.recorded(thread).kind, kinds)).tolist()]
+    return Timeline.recorded(thread).of_kind(*kinds)
 
 
 @memoized

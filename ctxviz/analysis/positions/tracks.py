@@ -73,14 +73,16 @@ def follow(
     ).tolist()
     sources = np.where(timeline.has_text, timeline.source, -1)
     holders = np.array([_holders(timeline, subject, sources, made)[:, chosen] for subject in subjects])
-    position, from_end = places_of(timeline, chosen, holders)
+    rows = zip(subjects, *places_of(timeline, chosen, holders), strict=True)
+    return [_track(subject, chosen, position, from_end) for subject, position, from_end in rows]
+
+
+def _track(subject: Subject, calls: Ints, position: Floats, from_end: Floats) -> Track:
+    """`position` and `from_end` have the rows of `_holders`."""
     low, high = MIDDLE_BAND
-    is_buried = np.asarray(((low <= position) & (position <= high)).all(axis=1))
-    exposure = exposure_at(position).min(axis=1)
-    return [
-        Track(*subject[:5], chosen, position[row, 0], from_end[row, 0], is_buried[row], exposure[row])
-        for row, subject in enumerate(subjects)
-    ]
+    is_buried = np.asarray(((low <= position) & (position <= high)).all(axis=0))
+    exposure = exposure_at(position).min(axis=0)
+    return Track(*subject[:5], calls, position[0].copy(), from_end[0].copy(), is_buried, exposure)
 
 
 def _holders(timeline: Timeline, subject: Subject, sources: Ints, made: list[int]) -> Ints:
