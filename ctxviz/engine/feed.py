@@ -18,6 +18,15 @@ Result = TypeVar("Result")
 _TAIL_ITEMS = 500
 """How far back the last exchange is looked for after the history was cut short."""
 
+# Looking up an enum's member is slow for these loops.
+_USER, _THINKING, _TOOL_CALL, _TOOL_RESULT = Kind.USER, Kind.THINKING, Kind.TOOL_CALL, Kind.TOOL_RESULT
+_UNLOGGED, _INSTRUCTION_FILE, _SYSTEM, _MEMORY = (
+    Kind.UNLOGGED,
+    Kind.INSTRUCTION_FILE,
+    Slot.SYSTEM,
+    Slot.MEMORY,
+)
+
 
 class Item(Struct, gc=False):
     """A block as the engine knows it."""
@@ -115,6 +124,11 @@ class Feed:
         value: Value = known[1][call]
         return value
 
+    def signals(self, kind: type[Signal[Value]], start: int, stop: int) -> list[Value]:
+        """What a signal said at the calls from `start` to `stop - 1`."""
+        self.signal(kind, stop - 1)
+        return self._signals[kind][1][start:stop]
+
     def remember(self, key: Hashable, make: Callable[[], Result]) -> Result:
         """Work that a stage would otherwise repeat in every replay."""
         if key not in self._remembered:
@@ -142,22 +156,22 @@ class Feed:
             self._items[item.key] = item
             step.updated.append((item, replaced_because))
         else:
-            if span.block.kind is Kind.USER and not self._is_in_request(span):
+            if span.block.kind is _USER and not self._is_in_request(span):
                 self._turn += 1
                 self._request = ()
             item = Item(len(self._items), span, slot, priority, self._turn)
-            if span.block.kind is Kind.USER:
+            if span.block.kind is _USER:
                 self._request += (item,)
             self._items.append(item)
             step.arriving.append(item)
         self.key_of[span.source] = item.key
-        if pinned or slot is Slot.SYSTEM:
+        if pinned or slot is _SYSTEM:
             step.pins.append(item.key)
-        elif span.block.kind is Kind.INSTRUCTION_FILE:
+        elif span.block.kind is _INSTRUCTION_FILE:
             step.task_pins.append(item.key)
-        if span.block.kind is Kind.USER and not any(self._items[part.key] for part in self._task):
+        if span.block.kind is _USER and not any(self._items[part.key] for part in self._task):
             self._task = (item,)
-        elif span.block.kind is Kind.USER and span.message == self._task[0].span.message and not old:
+        elif span.block.kind is _USER and span.message == self._task[0].span.message and not old:
             self._task += (item,)
 
     def _is_in_request(self, span: Span) -> bool:
@@ -170,23 +184,23 @@ class Feed:
         asked: dict[str, list[Item]] = {}
         for item in arriving:
             block = item.span.block
-            if block.kind is Kind.THINKING:
+            if block.kind is _THINKING:
                 thinking += (item.key,)
             elif block.role == "assistant":
                 item.takes = thinking
-                if block.kind is Kind.TOOL_CALL:
+                if block.kind is _TOOL_CALL:
                     self._tool_calls[block.tool_id] = asked.setdefault(block.tool_id, [])
                     asked[block.tool_id].append(item)
-            elif block.kind is not Kind.UNLOGGED:
+            elif block.kind is not _UNLOGGED:
                 thinking, asked = (), {}
             if block.role != "tool":
                 continue
-            if block.kind is not Kind.TOOL_RESULT and result and result.span.block.tool_id == block.tool_id:
+            if block.kind is not _TOOL_RESULT and result and result.span.block.tool_id == block.tool_id:
                 result.takes += (item.key,)
                 call = self._items[result.call_key] if result.call_key >= 0 else None
             else:
                 call = self._call_answered(block.tool_id)
-                result = item if block.kind is Kind.TOOL_RESULT else result
+                result = item if block.kind is _TOOL_RESULT else result
             if call:
                 call.takes += (item.key,)
                 item.call_key = call.key
@@ -204,7 +218,7 @@ class Feed:
         if body:
             self._fresh = self._last_exchange(body)
         if not any(self._items[item.key] for item in self._request):
-            said = (item for item in reversed(self._items) if item and item.span.block.kind is Kind.USER)
+            said = (item for item in reversed(self._items) if item and item.span.block.kind is _USER)
             self._request = tuple(islice(said, 1)) if self._request else ()
         step.request, step.task = self._request, self._task
         step.held = self._fresh.union(self._message_keys(self._request))
@@ -219,8 +233,8 @@ class Feed:
 
     def _last_exchange(self, body: list[Item]) -> frozenset[int]:
         """The newest message, the results that no reply has followed, and their calls and reasoning."""
-        body = [item for item in body if item.span.block.kind is not Kind.UNLOGGED]
-        spoken = [item for item in body if item.slot is not Slot.MEMORY or item.span.block.role == "tool"]
+        body = [item for item in body if item.span.block.kind is not _UNLOGGED]
+        spoken = [item for item in body if item.slot is not _MEMORY or item.span.block.role == "tool"]
         keys = {item.key for item in spoken if item.span.message == spoken[-1].span.message}
         for item in reversed(body):
             if item.span.block.role == "assistant":
@@ -242,7 +256,7 @@ class Feed:
                 for item in (self._items[key] for key in walk):
                     if not item or item.span.message != message:
                         break
-                    if item.slot is not Slot.MEMORY and item.span.block.role != "tool":
+                    if item.slot is not _MEMORY and item.span.block.role != "tool":
                         keys.append(item.key)
             return keys
 

@@ -16,6 +16,7 @@ from ctxviz.model import Kind, Reason, Thread, Timeline, memoized
 
 _USER_TEXT_WORTH = 1e-4
 """Per token. The user's words outlast what is never needed, and give way to what is needed soon."""
+_USER = Kind.USER
 
 
 def hindsight_timeline(thread: Thread, policy: Policy, low: float = 0.7) -> Timeline:
@@ -78,7 +79,7 @@ class _LeastNeeded:
     def victims(self) -> Iterator[int]:
         window = self._window
         keys = [*self._live, *(item.key for item in window.entered[self._seen :])]
-        self._live, self._seen = list(filter(window.has_content, dict.fromkeys(keys))), len(window.entered)
+        self._live, self._seen = window.with_content(dict.fromkeys(keys)), len(window.entered)
         self._look_ahead()
         heap = [(self._loss(key), key) for key in self._live if not window.is_protected(key)]
         heapify(heap)
@@ -104,16 +105,18 @@ class _LeastNeeded:
 
     def _going_with(self, key: int) -> list[int]:
         window, item = self._window, self._window.items[key]
-        taken = [other for other in (item.takes if item else ()) if other < len(window.shown)]
-        return [key, *(other for other in taken if window.has_content(other))]
+        taken, n_keys = item.takes if item else (), len(window.shown)
+        return [key] + [other for other in taken if other < n_keys and window.has_content(other)]
 
     def _subjects(self, keys: list[int]) -> list[int]:
         return [subject for key in keys for subject in self._holds[key]]
 
     def _loss(self, key: int) -> float:
-        going, shown = self._going_with(key), self._window.shown
-        subjects = self._subjects(going)
-        held = Counter(subjects).items() if subjects else ()
-        lost = sum(self._worth[subject] for subject, count in held if count == self._n_holders[subject])
-        per_token = lost / (1 + sum(shown[other].tokens for other in going))
-        return per_token + _USER_TEXT_WORTH * (shown[key].block.kind is Kind.USER)
+        item, shown = self._window.items[key], self._window.shown
+        for_user = _USER_TEXT_WORTH * (shown[key].block.kind is _USER)
+        going = self._going_with(key) if item and item.takes else [key]
+        if not (subjects := self._subjects(going) if len(going) > 1 else self._holds[key]):
+            return for_user
+        held = Counter(subjects).items()
+        lost = sum([self._worth[subject] for subject, count in held if count == self._n_holders[subject]])
+        return lost / (1 + sum([shown[other].tokens for other in going])) + for_user

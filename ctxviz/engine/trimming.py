@@ -95,7 +95,7 @@ class Trimmer:
             if window.used[slot] > self._budget:
                 self._budget = _with_loans(slot, self._budgets, window.used)
         if not self._when_cold:
-            if self.used() > self._budget * self._high:
+            if (self.used() if slot is None else window.used[slot]) > self._budget * self._high:
                 self.trim(self._budget * self._low)
         elif window.step.is_cold or sum(window.used) > window.budget.limit:
             self.trim(self._budget * self._low)
@@ -111,14 +111,15 @@ class Trimmer:
         """Evict until the slot holds no more than `target`, or only what must stay."""
         if self.used() <= target:
             return
-        window, reason = self._window, self._reason
+        reason, slot, evict = self._reason, self._slot, self._window.evict
+        shown, used = self._window.shown, self._window.used
         for key in self._ranking.victims():
-            window.evict(key, reason)
+            evict(key, reason)
             if self._whole_messages:
                 self._evict_rest_of_message(key)
-            if window.shown[key].end == NEVER:
+            if shown[key].end == NEVER:
                 self._emptied_results.append(key)
-            if self.used() <= target:
+            if (self.used() if slot is None else used[slot]) <= target:
                 return
         self._drop_placeholders(target)
 

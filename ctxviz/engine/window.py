@@ -1,6 +1,6 @@
 """The prompt as a policy has shaped it so far, and the edits that stages may make."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ctxviz.engine.budget import Budget
 from ctxviz.engine.feed import Feed, Item, Step
@@ -79,6 +79,11 @@ class Window:
         """Whether more than a placeholder of it is in the prompt."""
         span = self.shown[key]
         return span.end == NEVER and span.form is not _PLACEHOLDER
+
+    def with_content(self, keys: Iterable[int]) -> list[int]:
+        """Those for which `has_content` holds."""
+        shown = self.shown
+        return [key for key in keys if (span := shown[key]).end == NEVER and span.form is not _PLACEHOLDER]
 
     def is_protected(self, key: int) -> bool:
         return key in self.held or key in self.pinned

@@ -56,7 +56,7 @@ class _Chooser:
                 standing[key] = _ABSENT
         for key in self._present:
             standing[key] = _ABSENT
-        self._present, self._seen = set(filter(window.has_content, self._present)), len(window.entered)
+        self._present, self._seen = set(window.with_content(self._present)), len(window.entered)
         for key in self._present:
             standing[key] = _PRESENT
 

@@ -1,5 +1,7 @@
 """A rolling summary of the older conversation."""
 
+from bisect import bisect_right
+from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta
@@ -8,10 +10,11 @@ from ctxviz.engine.feed import Item
 from ctxviz.engine.stages.base import Action, Ratio, Stage
 from ctxviz.engine.summaries import MIN_SUMMARY_TOKENS, summary_tokens
 from ctxviz.engine.window import Window
-from ctxviz.model import Block, Kind, Reason, Slot
+from ctxviz.model import NEVER, Block, Kind, Reason, Slot
 
 _NAME = "summary"
 _SUMMARY = Block(Kind.SUMMARY, name="rolling summary")
+_TOOLS = Slot.TOOLS
 
 
 class Summarise(Stage, frozen=True, tag="summarise"):
@@ -50,7 +53,7 @@ class _Folder:
     def __call__(self) -> None:
         stage, window, messages = self._stage, self._window, self._messages
         for item in window.step.arriving:
-            if item.slot >= Slot.TOOLS or item.span.block.role == "tool":
+            if item.slot >= _TOOLS or item.span.block.role == "tool":
                 if not messages or messages[-1][0].span.message != item.span.message:
                     messages.append([])
                 messages[-1].append(item)
@@ -63,9 +66,7 @@ class _Folder:
         stage, messages = self._stage, self._messages
         last = min(len(messages) - stage.keep_messages, len(messages) - 1)
         newest_folded_turn = self._window.step.turn - stage.keep_turns
-        cut = stage.keep_first
-        while cut < last and messages[cut][0].turn <= newest_folded_turn:
-            cut += 1
+        cut = bisect_right(messages, newest_folded_turn, stage.keep_first, max(last, 0), key=_turn)
         while stage.keep_first < cut and self._continues_exchange(cut):
             cut -= 1
         return cut
@@ -77,8 +78,8 @@ class _Folder:
     def _fold(self, cut: int) -> None:
         stage, window = self._stage, self._window
         old = self._messages[stage.keep_first : cut]
-        spared = self._spared_user_text(old)
-        keys = [item.key for message in old for item in message]
+        items = list(chain.from_iterable(old))
+        spared, keys = self._spared_user_text(items), [item.key for item in items]
         leaving = [key for key in keys if key not in spared and not window.is_protected(key)]
         parts = [window.shown[key] for key in leaving if window.has_content(key)]
         folded = sum(span.tokens for span in parts)
@@ -93,17 +94,22 @@ class _Folder:
                 window.evict(key, Reason.SUMMARISED, cascade=Reason.SUMMARISED)
             first_kept = self._messages[cut][0].span
             window.put(_NAME, block, tokens, form, first_kept.order - 0.01, first_kept.message)
-        waiting = (
-            [i for i in message if window.is_live(i.key) and i.key not in window.pinned] for message in old
-        )
+        shown, pinned = window.shown, window.pinned
+        stay = {key for key in keys if shown[key].end == NEVER and key not in pinned}
+        # Spared user text passes through here at every fold.
+        waiting = (m if len(m) == 1 and m[0].key in stay else [i for i in m if i.key in stay] for m in old)
         self._messages[stage.keep_first : cut] = filter(None, waiting)
 
-    def _spared_user_text(self, messages: list[list[Item]]) -> set[int]:
-        spared, room = set(), self._stage.keep_user_tokens
-        for item in (item for message in reversed(messages) for item in message):
-            if item.span.block.kind is Kind.USER:
+    def _spared_user_text(self, items: list[Item]) -> set[int]:
+        spared, room, user = set(), self._stage.keep_user_tokens, Kind.USER
+        for item in reversed(items):
+            if item.span.block.kind is user:
                 room -= item.span.tokens
                 if room < 0:
                     break
                 spared.add(item.key)
         return spared
+
+
+def _turn(message: list[Item]) -> int:
+    return message[0].turn

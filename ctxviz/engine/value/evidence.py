@@ -1,6 +1,6 @@
 """The past as it stood at one call, and the chance of a need that follows from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ from ctxviz.model import Floats, Ints
 
 Indexes = Ints | Rows
 Features = dict[str, NDArray[Any]]
+
+_SHAPES = {shape.name.lower(): int(shape) for shape in Shape}
+_ORIGINS = {f"from_{origin.name.lower()}": int(origin) for origin in Origin}
 
 
 class Weights(NamedTuple):
@@ -33,7 +36,7 @@ class Columns:
         column: Rows = self._columns[self._fields.index(field)]
         return column
 
-    def update(self, batches: list[Rows]) -> None:
+    def update(self, batches: Sequence[Rows]) -> None:
         rows = np.concatenate(batches)
         size = int(rows[:, 0].max(initial=0)) + 1
         if size > self._columns.shape[1]:
@@ -51,41 +54,46 @@ class Evidence:
         self.subjects, self.holders = Columns(Subject), Columns(Holder)
 
     def advance_to(self, call: int) -> None:
-        if seen := [self._feed.signal(Watcher, past) for past in range(self.call + 1, call + 1)]:
-            for sightings in seen:
-                self.holdings.update(sightings.holdings)
-            self.subjects.update([sightings.subjects for sightings in seen])
-            self.holders.update([sightings.holders for sightings in seen])
+        if seen := self._feed.signals(Watcher, self.call + 1, call + 1):
+            holdings, subjects, holders = zip(*seen, strict=True)
+            for some in holdings:
+                self.holdings.update(some)
+            self.subjects.update(subjects)
+            self.holders.update(holders)
             self.call = call
 
     def subject_features(self, numbers: Indexes) -> Features:
         shape, n_given, n_uses, last_use = (
-            self.subjects[field][numbers] for field in ("shape", "n_given", "n_uses", "last_use")
+            self.subjects[field].take(numbers) for field in ("shape", "n_given", "n_uses", "last_use")
         )
         return {
-            **{kind.name.lower(): shape == int(kind) for kind in Shape},
+            **{name: shape == number for name, number in _SHAPES.items()},
             "times_given": _log(n_given),
             **self._use_features("", n_uses, last_use),
         }
 
     def holder_features(self, keys: Indexes) -> Features:
         origin, arrival, tokens, n_subjects, n_uses, last_use = (
-            self.holders[field][keys]
+            self.holders[field].take(keys)
             for field in ("origin", "arrival", "tokens", "n_subjects", "n_uses", "last_use")
         )
         return {
-            **{f"from_{kind.name.lower()}": origin == int(kind) for kind in Origin},
+            **{name: origin == number for name, number in _ORIGINS.items()},
             "block_age": _log(self.call - arrival),
             "block_tokens": _log(tokens),
             "block_strings": _log(n_subjects),
             **self._use_features("block_", n_uses, last_use),
         }
 
-    def chances(self, numbers: Indexes, weights: Mapping[str, float]) -> Floats:
+    def chances(self, numbers: Indexes, weights: Weights) -> Floats:
         """Per subject: the chance that it is needed soon, before any new block brings it in again."""
         features = self.subject_features(numbers) | self.holder_features(self.subjects["holder"][numbers])
-        coefficients = np.array([weights.get(name, 0.0) for name in features], dtype=np.float32)
-        log_odds = np.einsum("f,fn->n", coefficients, np.array(list(features.values()), dtype=np.float32))
+        table, is_view = np.array(list(features.values()), dtype=np.float32), features["view"]
+        for_strings, for_views = np.array(
+            [[w.get(name, 0.0) for name in features] for w in weights], np.float32
+        )
+        log_odds = np.einsum("f,fn->n", for_strings, table)
+        log_odds[is_view] = np.einsum("f,fn->n", for_views, table.compress(is_view, axis=1))
         return np.asarray(1 / (1 + np.exp(-log_odds.astype(np.float64))))
 
     def _use_features(self, prefix: str, n_uses: Rows, last_use: Rows) -> Features:

@@ -1,6 +1,6 @@
 """Ranks blocks by the needs that they are expected to meet, for each token that they cost to carry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import compress
 
 import numpy as np
@@ -36,11 +36,13 @@ class LeastValuable:
 
     def _most_valuable_first(self) -> list[int]:
         window = self._window
-        self._priorities.update((item.key, item.priority) for item in window.entered[self._seen :])
+        for item in window.entered[self._seen :]:
+            self._priorities[item.key] = item.priority
         self._seen = len(window.entered)
-        live = sorted(filter(window.has_content, self._priorities))
-        self._priorities = {key: self._priorities[key] for key in live}
-        is_free = np.array([key not in window.pinned and key not in window.held for key in live])
+        live = window.with_content(sorted(self._priorities))
+        self._priorities = dict(zip(live, map(self._priorities.__getitem__, live), strict=True))
+        is_pinned = _among(live, window.pinned)
+        is_free = ~(is_pinned | _among(live, window.held))
         if not is_free.any() or window.used[Slot.SYSTEM] >= window.budget.limit:
             # There is no choice to make: nothing may go, or everything must.
             return list(compress(live, is_free))[::-1]
@@ -49,7 +51,6 @@ class LeastValuable:
         tokens = self._evidence.holders["tokens"][keys] + 1.0
         base = self._base_worth(keys)
         # What the newest exchange repeats is not safe for long, so only pinned blocks count as sure keepers.
-        is_pinned = np.array([key in window.pinned for key in live])
         worth = self._with_their_calls(keys, tokens, self._worth(keys, tokens, base, is_pinned))
         # Of equals the oldest leaves first, but a result before its call.
         order = np.lexsort((keys, -worth))
@@ -65,12 +66,12 @@ class LeastValuable:
     def _worth(self, keys: Ints, tokens: Floats, base: Floats, is_pinned: Flags) -> Floats:
         """Per token. Each subject counts for one block alone: the holder that is likeliest to stay."""
         evidence = self._evidence
-        held = [evidence.holdings[key] for key in keys.tolist()]
-        block = np.repeat(np.arange(len(keys)), list(map(len, held)))
-        numbers, subject = np.unique(np.concatenate(held), return_inverse=True)
+        held = list(map(evidence.holdings.__getitem__, keys.tolist()))
+        block = np.repeat(np.arange(len(keys)), np.fromiter(map(len, held), np.int64))
+        numbers, subject = _distinct(np.concatenate(held, dtype=np.int64))
         is_view = evidence.subjects["shape"][numbers] == int(Shape.VIEW)
-        chance = evidence.chances(numbers, self._weights.strings)
-        chance[is_view] = self._edit_weight * evidence.chances(numbers[is_view], self._weights.views)
+        chance = evidence.chances(numbers, self._weights)
+        chance[is_view] *= self._edit_weight
         is_current = ~is_view[subject] | (evidence.subjects["holder"][numbers][subject] == keys[block])
         block, subject = block[is_current], subject[is_current]
         chance[subject[is_pinned[block]]] = 0
@@ -93,3 +94,16 @@ class LeastValuable:
         worth[results] = (value[results] + value[calls]) / (tokens[results] + tokens[calls])
         np.maximum.at(worth, calls, worth[results])
         return worth
+
+
+def _among(keys: list[int], chosen: Set[int]) -> Flags:
+    return np.fromiter(map(chosen.__contains__, keys), np.bool_, len(keys))
+
+
+def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
+    """`np.unique` with its inverse. A plain sort and a table take half the time."""
+    ordered = np.sort(numbers)
+    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    places = np.empty(distinct.max(initial=0) + 1, np.int64)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[numbers]

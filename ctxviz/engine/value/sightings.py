@@ -3,7 +3,9 @@
 A subject is what a fault can be about: a distinctive string, or the last view of a file.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from ctxviz.facts.words import words
 from ctxviz.model import Block, Kind
 
 Rows = NDArray[np.int32]
+_LARGEST = 2**31 - 1
 
 
 class Shape(IntEnum):
@@ -28,6 +31,10 @@ class Shape(IntEnum):
     OWN = 4
     """The model wrote it before any block held it."""
     VIEW = 5
+
+
+# Plain numbers, which are quicker to look up and to put in arrays.
+_NAME, _FILE_NAME, _FIGURE, _ID, _OWN, _VIEW = map(int, Shape)
 
 
 class Origin(IntEnum):
@@ -72,6 +79,8 @@ class Watcher:
     def __init__(self, feed: Feed) -> None:
         self.subjects: dict[bytes | str, Subject] = {}
         """Strings are bytes, and the paths of viewed files are text."""
+        self._plain: set[bytes] = set()
+        """The words so far that are no subject."""
         self._holders: dict[int, Holder] = {}
         self._files = FileTracker()
         self._requests: dict[int, list[FileAccess]] = {}
@@ -94,21 +103,36 @@ class Watcher:
             origin = _origin(block, bool(viewed))
             self._holders[item.key] = Holder(item.key, origin, self._call, 0, item.call_key)
         holder = self._changed_holders[item.key] = self._holders[item.key]
-        # In the order of the text, since a set's order differs between processes.
-        strings = list(filter(is_distinctive, dict.fromkeys(words(block.text))))
-        holder.tokens, holder.n_subjects = item.span.tokens, len(strings)
-        names: list[bytes | str] = [*strings, *viewed]
-        for name in names:
-            if name not in self.subjects:
-                self.subjects[name] = Subject(len(self.subjects), _shape(name, block), item.key)
-            subject = self.subjects[name]
-            if block.kind not in BY_THE_MODEL or subject.shape == Shape.VIEW:
-                subject.holder = item.key
-                subject.n_given += 1
-            elif is_new:
+        subjects = self._subjects_named(self._strings(block.text), item)
+        holder.tokens, holder.n_subjects = min(item.span.tokens, _LARGEST), len(subjects)
+        views = self._subjects_named(viewed, item)
+        if block.kind not in BY_THE_MODEL:
+            self._note_given(subjects, item.key)
+        elif is_new:
+            for subject in subjects:
                 self._note_use(subject)
-            self._changed_subjects[subject.number] = subject
-        return [self.subjects[name].number for name in names]
+        self._note_given(views, item.key)
+        numbers = [subject.number for subject in subjects + views]
+        self._changed_subjects.update(zip(numbers, subjects + views, strict=True))
+        return numbers
+
+    def _strings(self, text: str) -> list[bytes]:
+        """In the order of the text, since a set's order differs between processes."""
+        doubtful = dict.fromkeys(filterfalse(self._plain.__contains__, words(text)))
+        self._plain.update(filterfalse(is_distinctive, filterfalse(self.subjects.__contains__, doubtful)))
+        return list(filterfalse(self._plain.__contains__, doubtful))
+
+    def _subjects_named(self, names: Sequence[bytes | str], item: Item) -> list[Subject]:
+        known = self.subjects
+        for name in filterfalse(known.__contains__, names):
+            known[name] = Subject(len(known), _shape(name, item.span.block), item.key)
+        return list(map(known.__getitem__, names))
+
+    @staticmethod
+    def _note_given(subjects: list[Subject], key: int) -> None:
+        for subject in subjects:
+            subject.holder = key
+            subject.n_given += 1
 
     def _files_shown(self, item: Item) -> list[str]:
         """A result shows the files that its call read, and a call those that it writes. Edits are uses."""
@@ -135,8 +159,8 @@ class Watcher:
 
 
 def _rows(changed: dict[int, Subject] | dict[int, Holder], kind: type[Struct]) -> Rows:
-    rows = np.array(list(map(structs.astuple, changed.values())), dtype=np.int64)
-    return rows.clip(max=2**31 - 1).astype(np.int32).reshape(-1, len(kind.__struct_fields__))
+    values = chain.from_iterable(map(structs.astuple, changed.values()))
+    return np.fromiter(values, np.int32).reshape(-1, len(kind.__struct_fields__))
 
 
 def _origin(block: Block, shows_file: bool) -> Origin:
@@ -147,13 +171,13 @@ def _origin(block: Block, shows_file: bool) -> Origin:
     return Origin.USER if block.kind is Kind.USER else Origin.OTHER
 
 
-def _shape(name: bytes | str, first_holder: Block) -> Shape:
+def _shape(name: bytes | str, first_holder: Block) -> int:
     if isinstance(name, str):
-        return Shape.VIEW
+        return _VIEW
     if first_holder.kind in BY_THE_MODEL:
-        return Shape.OWN
+        return _OWN
     if name[:1].isdigit():
-        return Shape.FIGURE
+        return _FIGURE
     if b"." in name:
-        return Shape.FILE_NAME
-    return Shape.ID if len(name) - len(name.translate(None, b"0123456789")) > 2 else Shape.NAME
+        return _FILE_NAME
+    return _ID if len(name) - len(name.translate(None, b"0123456789")) > 2 else _NAME
