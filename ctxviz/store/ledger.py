@@ -1,13 +1,14 @@
 """Every session's tallies as arrays in memory, so that any selection is summed at once."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Executable, select
 
 from ctxviz.model import Flags, Floats, Ints
 from ctxviz.store.schema import calls, details, sessions
@@ -16,6 +17,7 @@ from ctxviz.store.tallies import CallFigures, Tally, Topic, call_tallies
 TOPICS: tuple[Topic, ...] = get_args(Topic)
 
 _TALLIES = msgspec.json.Decoder(list[Tally])
+_ROWS_AT_ONCE = 200
 
 
 class Sums(NamedTuple):
@@ -53,7 +55,7 @@ class Ledger:
     def __init__(self) -> None:
         self._revision = -1
         self._names: dict[tuple[Topic, str], int] = defaultdict(lambda: len(self._names))
-        self._own = self._shared = self._entries([], [], [])
+        self._own = self._shared = self._entries([])
 
     def catch_up(self, connection: Connection, revision: int) -> None:
         if revision == self._revision:
@@ -107,27 +109,36 @@ class Ledger:
 
     def _read_tallies(self, connection: Connection, seen: int) -> _Entries:
         query = select(details.c.session, details.c.tallies).join(sessions).where(sessions.c.revision > seen)
-        rows = connection.execute(query).all()
-        numbers = [row[0] for row in rows]
-        return self._entries(numbers, numbers, [_TALLIES.decode(row[1]) for row in rows])
+        return self._entries((row[0], row[0], _TALLIES.decode(row[1])) for row in _rows(connection, query))
 
     def _read_shared(self, connection: Connection, seen: int) -> _Entries:
         columns = (sessions.c.number, sessions.c.is_billed, *(calls.c[name] for name in CallFigures._fields))
         changed = select(sessions.c.number).where(sessions.c.revision > seen, sessions.c.shares_calls)
         query = select(*columns).join(calls).where(calls.c.session.in_(changed), calls.c.is_shared)
-        rows = connection.execute(query).all()
-        groups = [list(call_tallies(CallFigures(*row[2:]), row[1])) for row in rows]
-        entries = self._entries([row[0] for row in rows], [row[2] for row in rows], groups)
+        rows = _rows(connection, query)
+        entries = self._entries((row[0], row[2], call_tallies(CallFigures(*row[2:]), row[1])) for row in rows)
         # A call's break gets a key of its own.
-        is_break = np.array([tally.topic == "cause" for tally in chain.from_iterable(groups)], np.bool_)
-        return entries._replace(key=entries.key ^ is_break)
+        is_break = np.array([topic == "cause" for topic, _ in self._names], np.bool_)
+        return entries._replace(key=entries.key ^ is_break[entries.name])
 
-    def _entries(self, numbers: list[int], keys: list[int], groups: list[list[Tally]]) -> _Entries:
-        """The three lists run side by side."""
-        tallies, sizes = list(chain.from_iterable(groups)), np.array(list(map(len, groups)), np.int64)
+    def _entries(self, groups: Iterable[tuple[int, int, Iterable[Tally]]]) -> _Entries:
+        """Each group is a session's number, a key, and their tallies."""
+        tallies: list[Tally] = []
+        heads: list[int] = []
+        for number, key, some in groups:
+            tallies += some
+            heads += number, key, len(tallies)
+        numbers, keys, ends = np.array(heads, np.int64).reshape(-1, 3).T
+        sizes = np.diff(ends, prepend=0)
         names = map(self._names.__getitem__, map(attrgetter("topic", "name"), tallies))
         amounts = [
             np.fromiter(map(attrgetter(field), tallies), float) for field in ("times", "tokens", "cost")
         ]
-        session, key = np.array([numbers, keys], np.int64).repeat(sizes, axis=1)
-        return _Entries(session, key, np.fromiter(names, np.int64), np.array(amounts))
+        return _Entries(
+            numbers.repeat(sizes), keys.repeat(sizes), np.fromiter(names, np.int64), np.array(amounts)
+        )
+
+
+def _rows(connection: Connection, query: Executable) -> Iterator[Sequence[Any]]:
+    """A few at a time: holding all of a large store's sets off a full garbage collection."""
+    return chain.from_iterable(connection.execute(query).partitions(_ROWS_AT_ONCE))
