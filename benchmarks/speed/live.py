@@ -1,5 +1,6 @@
 """An `Assembler` as its conversation grows."""
 
+import gc
 import json
 from collections.abc import Iterator
 from functools import partial
@@ -27,18 +28,26 @@ def mean_step(assembler: Assembler, length: int) -> Measure:
     messages, ends = conversation(length)
     for end in ends[-STEPS_TIMED - 1 :: -CALLS_A_TURN][::-1]:
         assembler.step(messages[:end], now=0)
+    gc.collect()
     steps = [timed(partial(assembler.step, messages[:end], now=0)) for end in ends[-STEPS_TIMED:]]
     return Measure(fmean(step.seconds for step in steps))
 
 
+def _run(policy: Policy, length: int) -> tuple[dict[str, Measure], str]:
+    assembler = Assembler(policy, MODEL)
+    step = mean_step(assembler, length)
+    saving = cold(lambda: json.dumps(assembler.state()))
+    return {"One step": step, "Saving the state": saving}, json.dumps(assembler.state())
+
+
 def _measure(preset: str, length: int) -> dict[str, Measure]:
-    assembler = Assembler(Policy.preset(preset, window=TIGHT_WINDOW), MODEL)
-    step, saved = mean_step(assembler, length), json.dumps(assembler.state())
-    return {
-        "One step": step,
-        "Saving the state": cold(lambda: json.dumps(assembler.state())),
-        "Restoring it": cold(lambda: Assembler.restore(json.loads(saved))),
-    }
+    """It is restored in a process that has its imports and vocabulary, and has not seen the conversation."""
+    policy = Policy.preset(preset, window=TIGHT_WINDOW)
+    first = Assembler(policy, MODEL)
+    first.step([{"role": "user", "content": "Warm up."}])
+    Assembler.restore(first.state())
+    measures, saved = apart(partial(_run, policy, length))
+    return measures | {"Restoring it": cold(lambda: Assembler.restore(json.loads(saved)))}
 
 
 def rows(inputs: Inputs) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Time and peak memory, each in a process of its own. Linux only."""
 
+import ctypes
 import gc
 import os
 import subprocess
@@ -33,9 +34,11 @@ class NotMeasuredError(Exception):
     """The work failed, so it has no time."""
 
 
-def best(measure: Callable[[], Measure], enough: float = ENOUGH_SECONDS) -> Measure:
+def best(measure: Callable[[], Measure], enough: float = ENOUGH_SECONDS, twice_under: float = 0) -> Measure:
     """The quickest of a few runs. Slow work runs once."""
     runs = [measure()]
+    if runs[0].seconds < twice_under:
+        runs.append(measure())
     while len(runs) < MOST_RUNS and sum(run.seconds for run in runs) < enough:
         runs.append(measure())
     return min(runs)
@@ -81,6 +84,8 @@ def apart(work: Callable[[], Any]) -> Any:
 def with_memory(work: Callable[[], object]) -> Measure:
     """One run in this process, with the memory that it added at its peak."""
     gc.collect()
+    # Otherwise small work fits in memory that was freed earlier, and seems to need none.
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _peak_megabytes()
     return Measure(timed(work).seconds, _peak_megabytes() - before)
@@ -88,7 +93,16 @@ def with_memory(work: Callable[[], object]) -> Measure:
 
 def cold(work: Callable[[], object]) -> Measure:
     """The work with nothing left over from an earlier run."""
-    return best(lambda: apart(lambda: with_memory(work)), ENOUGH_SECONDS / 2)
+
+    def run() -> Measure:
+        # A full collection would pass over all that the benchmark had loaded, and only the largest size
+        # allocates enough to set one off. What the work itself allocates is still collected.
+        gc.collect()
+        gc.freeze()
+        return with_memory(work)
+
+    # One run of the large size against the best of five of the small one would overstate the growth.
+    return best(lambda: apart(run), ENOUGH_SECONDS / 2, twice_under=5)
 
 
 def _peak_megabytes() -> float:
