@@ -17,21 +17,29 @@ from ctxviz.analysis.bill import split_bill
 from ctxviz.analysis.positions import tracked
 from ctxviz.analysis.sides import sides_of
 from ctxviz.charts import bill, cache, evictions, frontier, positions, rot, slots
-from ctxviz.charts.style import NEUTRAL, Spec
+from ctxviz.charts.style import Spec
 from ctxviz.store import Store
 from tests.ui.browsing import ROOT, Tab, chromium_path, dashboard, free_port, launch_chromium, serving
 
 WINDOW, LIMIT = 128_000, 1.5
-SHARES = (0.4, 0.1, 0.33, 0.14, 0.45, 0.08, 0.3, 0.5)
+SHARES = (0.4, 0.1, 0.33, 0.14, 0.45, 0.08, 0.3, 0.5, 0.2, 0.37, 0.12, 0.27)
 """Each is new to the server, so no replay comes from a cache. The first is a warm-up."""
 SCREEN = {"width": 1440, "height": 1100}
+COMPARED = ("keep-all", "fifo", "batched", "smart", "mask-observations", "langchain-trim")
 CHART_KEYS = {"Cost": "bill-chart", "Findings": "rot-chart"}
 
 
+def _replay(session: ctxviz.Session, preset: str) -> ctxviz.Replay:
+    return ctxviz.replay(session, ctxviz.Policy.preset(preset, window=WINDOW))
+
+
 def figures_of(log: Path) -> dict[str, Spec]:
-    replay = ctxviz.replay(ctxviz.load(log), ctxviz.Policy.preset("batched", window=WINDOW))
+    session = ctxviz.load(log)
+    replay = _replay(session, "batched")
     sides = sides_of(replay.recorded.threads[0], replay.threads[0])
-    points = [(side.name, side.run.totals) for side in sides] * 4
+    others = [(name, _replay(session, name).totals) for name in COMPARED]
+    hindsight = (frontier.HINDSIGHT, replay.totals)
+    groups = frontier.compared_groups(*((side.name, side.run.totals) for side in sides), [*others, hindsight])
     return {
         "Slots": slots.slots_figure(sides, 0),
         "Evictions": evictions.evictions_figure(sides, 0),
@@ -39,7 +47,7 @@ def figures_of(log: Path) -> dict[str, Spec]:
         "Cache": cache.cache_figure(sides, 0),
         "Cost": bill.bill_figure(split_bill(sides[1].run.timeline)),
         "Findings": rot.rot_figure(sides[1], 0),
-        "Compare": frontier.frontier_figure([frontier.Group("policies", points, NEUTRAL, is_labelled=True)]),
+        "Compare": frontier.frontier_figure(groups, frontier.COMPARE_HEIGHT),
     }
 
 

@@ -59,11 +59,19 @@ def _answers(inputs: Inputs, store: Store) -> dict[str, Measure]:
         "Overview of three quarters": lambda: store.overview(Filter(cost=(5, 100 + next(fresh)))),
         "A repeated question": store.overview,
     }
+
+    def delete() -> None:
+        store.delete(store.search().rows[0].id)
+
+    def overview_after_a_write() -> Measure:
+        delete()
+        return timed(store.overview)
+
     return {
         "A process's first overview": with_memory(store.overview),
         **{name: best(partial(timed, ask)) for name, ask in questions.items()},
-        "Delete": timed(lambda: store.delete(store.search().rows[0].id)),
-        "Overview after a write": timed(store.overview),
+        "Overview after a write": best(overview_after_a_write),
+        "Delete": best(partial(timed, delete)),
         "`list --json`": ctxviz(inputs, "list", "--json", home="store"),
     }
 

@@ -65,11 +65,10 @@ class Run:
     @cached_property
     def totals(self) -> Totals:
         timeline, cost, faults = self.timeline, self.cost, self.faults
-        peak = int(timeline.prompt_tokens.max())
         return Totals(
             calls=timeline.n_calls,
             prompt_tokens=int(timeline.prompt_tokens.sum()),
-            peak_prompt_tokens=peak,
+            peak_prompt_tokens=timeline.peak,
             evictions=int(timeline.evictions.sum()),
             fault_calls=faults.fault_calls,
             fault_calls_at_least=faults.certain_fault_calls,
@@ -82,7 +81,7 @@ class Run:
             relative_cost=cost.relative_total,
             unpriced_calls=cost.unpriced_calls,
             modelled_cache_read_tokens=int(self.cache.read.sum()),
-            can_run=peak <= self.budget.window,
+            can_run=timeline.peak <= self.budget.window,
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ctxviz.analysis.breaks import CacheBreak, find_breaks
 from ctxviz.analysis.cache import reported_cache
 from ctxviz.analysis.run import Run
-from ctxviz.model import Ints, Thread
+from ctxviz.model import Ints, Thread, memoized
 
 
 class Side(NamedTuple):
@@ -55,5 +55,10 @@ def sides_of(recorded: Run, replayed: Run) -> list[Side]:
 
 
 def size_basis(*threads: Thread) -> str:
-    has_usage = [call.usage is not None for thread in threads for call in thread.calls]
+    has_usage = set().union(*map(_has_usage, threads))
     return "reported" if all(has_usage) else "partly estimated" if any(has_usage) else "estimated"
+
+
+@memoized
+def _has_usage(thread: Thread) -> set[bool]:
+    return {call.usage is not None for call in thread.calls}

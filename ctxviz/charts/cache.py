@@ -11,7 +11,7 @@ from ctxviz.charts.style import CACHED, HARM, NEUTRAL, REPLAYED, Spec
 
 def cache_figure(sides: Sequence[Side], selected: int | None = None) -> Spec:
     chart = CallChart(sides[0].run.timeline.n_calls)
-    peaks = [side.run.totals.peak_prompt_tokens for side in sides]
+    peaks = [side.run.timeline.peak for side in sides]
     for side, (top, remark) in zip(sides, scales(peaks), strict=True):
         prompt, lost = side.run.timeline.prompt_tokens, side.lost_tokens
         read = side.cache_reads

@@ -1,15 +1,27 @@
 """Policies by cost and faults."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from ctxviz.analysis.totals import Totals
-from ctxviz.charts.style import NEUTRAL, Spec, faded, figure, plain
+from ctxviz.charts.labelling import Point, label_sides
+from ctxviz.charts.style import HARM, NEUTRAL, REPLAYED, SLOT_COLOURS, Spec, faded, figure, plain
+from ctxviz.model import Floats, Slot
+
+HINDSIGHT, YOURS = "hindsight (not runnable)", "your policy"
+COMPARE_HEIGHT = 360
+_NARROWEST, _AROUND_THE_PLOT = 640, 130
+"""In pixels. The browser decides the plot's width, and labels that fit a narrow one fit any."""
+
+Named = tuple[str, Totals]
 
 
 class Group(NamedTuple):
     name: str
-    points: Sequence[tuple[str, Totals]]
+    points: Sequence[Named]
     colour: str
     symbol: str = "circle"
     size: int = 10
@@ -17,10 +29,24 @@ class Group(NamedTuple):
     is_line: bool = False
 
 
+def compared_groups(recorded: Named, yours: Named, others: list[Named]) -> list[Group]:
+    runnable = [each for each in others if each[1].can_run and each[0] != HINDSIGHT]
+    return [
+        Group("can run", runnable, SLOT_COLOURS[Slot.SYSTEM], is_labelled=True),
+        Group("cannot run", [each for each in others if not each[1].can_run], HARM, "x", is_labelled=True),
+        Group(HINDSIGHT, [each for each in others if each[0] == HINDSIGHT], NEUTRAL, "star", 13),
+        Group("recorded", [recorded], NEUTRAL, "square", 12),
+        Group(YOURS, [yours], REPLAYED, "circle-open", 18),
+    ]
+
+
 def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
     """One trace per group, in order, so that a click's curve and point numbers name a policy."""
     is_priced = not any(totals.unpriced_calls for group in groups for _, totals in group.points)
     cost = "%{x:$,.4~r}" if is_priced else "%{x:,.0f} input tokens"
+    costs = [totals.comparable_cost for group in groups for _, totals in group.points]
+    is_wide = 0 < 5 * min(costs) < max(costs)
+    sides = iter(_label_sides(groups, np.log(costs) if is_wide else np.array(costs), height))
     traces = [
         {
             "type": "scatter",
@@ -30,9 +56,7 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
             "y": [totals.fault_calls for _, totals in group.points],
             "text": [plain(name) for name, _ in group.points],
             "mode": "markers" + ("+text" if group.is_labelled else "") + ("+lines" if group.is_line else ""),
-            "textposition": [
-                ("top center", "bottom center", "middle right")[n % 3] for n in range(len(group.points))
-            ],
+            "textposition": list(islice(sides, len(group.points))),
             "textfont": {"size": 11},
             "cliponaxis": False,
             "line": {"shape": "hv", "color": group.colour},
@@ -43,8 +67,6 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
         for group in groups
     ]
     unit = {"tickformat": "$,~g"} if is_priced else {"tickformat": "~s"}
-    costs = [totals.comparable_cost for group in groups for _, totals in group.points]
-    is_wide = 0 < 5 * min(costs) < max(costs)
     title = f"Cost{'' if is_priced else ' in input tokens'} (modelled{', on a log scale' if is_wide else ''})"
     ticks = [step * 10.0**power for power in range(-4, 12) for step in (1, 2, 3, 5)]
     scale = {"type": "log", "tickvals": ticks} if is_wide else {}
@@ -57,3 +79,13 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
         hovermode="closest",
         dragmode="zoom",
     )
+
+
+def _label_sides(groups: Sequence[Group], x: Floats, height: int) -> list[str]:
+    """For every point of every group."""
+    labels = [name * group.is_labelled for group in groups for name, _ in group.points]
+    if not any(labels):
+        return ["top center"] * len(labels)
+    y = np.array([totals.fault_calls for group in groups for _, totals in group.points])
+    across, up = _NARROWEST * x / (np.ptp(x) or 1), (height - _AROUND_THE_PLOT) * y / (np.ptp(y) or 1)
+    return label_sides(list(map(Point, across.tolist(), up.tolist(), labels)))

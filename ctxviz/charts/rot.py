@@ -7,14 +7,14 @@ from ctxviz.analysis.sides import Side
 from ctxviz.charts.call_chart import CallChart
 from ctxviz.charts.style import CACHED, HARM, REPLAYED, Spec
 
-_PARTS = (("stale reads", REPLAYED), ("duplicates", CACHED), ("failed attempts", HARM))
+_PARTS = (("stale reads", REPLAYED), ("duplicates", CACHED), ("failures", HARM))
 
 
 def rot_figure(side: Side, selected: int | None = None) -> Spec:
     timeline = side.run.timeline
     chart, rot = CallChart(timeline.n_calls), rot_over_time(timeline)
     prompts = np.maximum(timeline.prompt_tokens, 1)
-    title = f"<b>{side.name}</b> context rot: the share of the prompt that is obsolete (estimated)"
+    title = "<b>Context rot</b>: obsolete share of the prompt (estimated)"
     row = chart.row(title, 90, tickformat=".0%", range=[0, max(1.1 * (rot.total / prompts).max(), 0.1)])
     calls = chart.buckets.peak_calls(rot.total / prompts)
     for (name, colour), tokens in zip(_PARTS, rot, strict=True):

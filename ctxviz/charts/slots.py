@@ -35,7 +35,7 @@ def lone_slots_figure(run: Run, top: float) -> Spec:
 
 
 def _height_for(side: Side) -> int:
-    peak, window = side.run.totals.peak_prompt_tokens, side.run.budget.window
+    peak, window = side.run.timeline.peak, side.run.budget.window
     return window if peak < window <= _HEADROOM * peak else peak
 
 

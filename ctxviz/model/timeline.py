@@ -144,6 +144,10 @@ class Timeline:
     def prompt_tokens(self) -> Ints:
         return np.asarray(self.slot_tokens.sum(axis=1))
 
+    @property
+    def peak(self) -> int:
+        return int(self.prompt_tokens.max(initial=0))
+
     def sum_live(self, weights: NDArray[Any]) -> Floats:
         """Per call: the sum of a per-span weight over the spans in the prompt."""
         return sum_between(self.start, self.end, weights, self.n_calls)

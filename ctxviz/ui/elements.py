@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 # Plotly looks into these two if they are loaded, and fails if another tab is halfway through loading one.
 import pandas  # noqa: F401
 import PIL.Image  # noqa: F401
-import plotly.graph_objects as go
 import pyarrow as pa
 import streamlit as st
 
 from ctxviz.analysis.wording import counted
 from ctxviz.charts.style import Spec
 from ctxviz.charts.table import COUNT, DOLLARS, PERCENT, TEXT, Column, Table
+from ctxviz.ui.ready_figure import ReadyFigure
 from ctxviz.ui.state import State, current_state
 
 Value = TypeVar("Value")
@@ -74,7 +74,7 @@ def chart(spec: Spec, key: str, alt: str, on_click: Callable[[dict[str, Any]], o
             on_click(points[0])
 
     st.plotly_chart(
-        go.Figure(spec | {"layout": spec["layout"] | {"template": {}}}, _validate=False),
+        ReadyFigure(spec),
         key=key,
         alt=alt,
         config=_CHART_CONFIG,

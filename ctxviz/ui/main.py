@@ -18,6 +18,12 @@ _STYLE = """<style>
 [data-testid="stSidebarHeader"] { height: 2.2rem; margin-bottom: 0 }
 /* This toolbar would cover the filters, and search one page alone. */
 .st-key-listing [data-testid="stElementToolbar"] { display: none }
+/* The uploader's hint would wrap on a small screen, and push the chart down. */
+[class*="st-key-uploads-"] section { flex-wrap: nowrap; flex-direction: row; align-items: center }
+/* A fade on each outdated element slows every redraw. One timer dims them all, if the wait is long. */
+[data-stale="true"] { opacity: var(--outdated, 1) !important; transition: none !important }
+[data-test-script-state="running"] { animation: dim 0s 0.5s forwards }
+@keyframes dim { to { --outdated: 0.35 } }
 </style>"""
 
 

@@ -29,12 +29,13 @@ def show_profile_page() -> None:
     follow_browser_history(state)
     scene = Scene.of(state, _open_session(state))
     state.view = state.view if state.view in VIEWS else State.view
-    view = VIEWS[state.view]
+    drawing = VIEWS[state.view](scene)
 
     # The places are laid out first, so that the chart can be sent before anything else.
-    top, views, chart, details = st.container(gap="xsmall"), st.container(), st.container(), st.container()
-    with chart, st.container(key=f"view-{state.view}"):
-        view.show_chart(scene)
+    top, views = st.container(gap="xsmall"), st.container()
+    view = st.container(key=f"view-{state.view}")
+    with view:
+        next(drawing)
     time.sleep(_HEAD_START_SECONDS)
     with top:
         _show_top(scene)
@@ -47,9 +48,8 @@ def show_profile_page() -> None:
         **bind("view", state.view, partial(setattr, state, "view")),
     )
     show_sidebar(scene)
-    if hasattr(view, "show_details"):
-        with details:
-            view.show_details(scene)
+    with view:
+        next(drawing, None)
     mirror_in_url(state)
     if state.is_playing:
         _play(state, scene.call, len(scene.thread.calls))

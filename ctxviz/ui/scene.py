@@ -1,6 +1,6 @@
 """Everything that a view draws from, worked out once per redraw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -10,6 +10,9 @@ from ctxviz.analysis.sides import Side, sides_of
 from ctxviz.engine import Policy, Ratios
 from ctxviz.model import Session, Thread, memoized
 from ctxviz.ui.state import State
+
+Drawing = Iterator[None]
+"""A view at work. It yields once, when its chart is sent, so that the rest does not hold the chart up."""
 
 _RUNS_KEPT = 12
 _ANY_RATIOS = Ratios.parse("default")

@@ -1,15 +1,15 @@
-"""The views of one thread. Each has `show_chart`, which is sent first, and may have `show_details`."""
+"""The views of one thread."""
 
 from ctxviz.ui.views import cache, compare, cost, evictions, export, findings, positions, slots, tune
 
 VIEWS = {
-    "Slots": slots,
-    "Evictions": evictions,
-    "Positions": positions,
-    "Cache": cache,
-    "Cost": cost,
-    "Findings": findings,
-    "Compare": compare,
-    "Tune": tune,
-    "Export": export,
+    "Slots": slots.show,
+    "Evictions": evictions.show,
+    "Positions": positions.show,
+    "Cache": cache.show,
+    "Cost": cost.show,
+    "Findings": findings.show,
+    "Compare": compare.show,
+    "Tune": tune.show,
+    "Export": export.show,
 }

@@ -12,14 +12,12 @@ from ctxviz.charts.page.markup import highlighted
 from ctxviz.charts.tables import breaks_table, span_title
 from ctxviz.ui.elements import call_chart, prose, table
 from ctxviz.ui.inspector import show_call, show_scrubber
-from ctxviz.ui.scene import Scene
+from ctxviz.ui.scene import Drawing, Scene
 
 
-def show_chart(scene: Scene) -> None:
+def show(scene: Scene) -> Drawing:
     call_chart(cache_figure(scene.sides, scene.call), "cache-chart", "Cache reads and rewrites by call")
-
-
-def show_details(scene: Scene) -> None:
+    yield
     show_scrubber(scene)
     side = scene.side
     breaks = breaks_table(side)

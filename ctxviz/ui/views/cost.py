@@ -9,7 +9,7 @@ from ctxviz.charts.tables import costliest_table
 from ctxviz.model import Slot
 from ctxviz.ui.elements import chart, literal, prose, table
 from ctxviz.ui.inspector import show_call, show_side_switch
-from ctxviz.ui.scene import Scene
+from ctxviz.ui.scene import Drawing, Scene
 
 _RANKED = 200
 _PARTS = {
@@ -20,36 +20,36 @@ _PARTS = {
 }
 
 
-def _bill(scene: Scene) -> Bill:
-    return split_bill(scene.side.run.timeline, scene.state.assumptions)
-
-
 def _amount(bill: Bill, amount: float) -> str:
     return prose(dollars(amount)) if bill.is_priced else f"{short_tokens(amount)} tok"
 
 
-def show_chart(scene: Scene) -> None:
-    bill = _bill(scene)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.metric(
-            f"{scene.side.name} cost, modelled",
-            _amount(bill, bill.total),
-            help="The four parts add up to this.",
-        )
-        for part, amount in bill.totals.items():
-            label, meaning = _PARTS[part]
-            st.metric(f"{label} :gray[{amount / (bill.total or 1):.0%}]", _amount(bill, amount), help=meaning)
-        show_side_switch(scene)
+def show(scene: Scene) -> Drawing:
+    bill = split_bill(scene.side.run.timeline, scene.state.assumptions)
+    parts = st.container(horizontal=True, vertical_alignment="center")
     chart(bill_figure(bill), "bill-chart", "The bill by slot, tool, file and block")
+    yield
+    with parts:
+        _show_parts(scene, bill)
+    _show_costliest(bill)
+    show_call(scene)
 
 
-def show_details(scene: Scene) -> None:
+def _show_parts(scene: Scene, bill: Bill) -> None:
+    whole = _amount(bill, bill.total)
+    st.metric(f"{scene.side.name} cost, modelled", whole, help="The four parts add up to this.")
+    for part, amount in bill.totals.items():
+        label, meaning = _PARTS[part]
+        st.metric(f"{label} :gray[{amount / (bill.total or 1):.0%}]", _amount(bill, amount), help=meaning)
+    show_side_switch(scene)
+
+
+def _show_costliest(bill: Bill) -> None:
     st.subheader("The costliest blocks", anchor=False)
     st.caption(
         "Each is charged for every call that carried it (modelled). Click the chart to drill "
         "down, or pick a row."
     )
-    bill = _bill(scene)
     blocks = costliest_table(bill, _RANKED)
     if top := next((item for item in blocks.items if item.slot is not Slot.SYSTEM), None):
         st.markdown(
@@ -58,4 +58,3 @@ def show_details(scene: Scene) -> None:
             f"cost **{_amount(bill, top.cost)}** over {counted(top.calls, 'call')}."
         )
     table(blocks, rows=10)
-    show_call(scene)

@@ -9,14 +9,12 @@ from ctxviz.charts.evictions import evictions_figure
 from ctxviz.charts.tables import compactions_table, evictions_table, faults_table
 from ctxviz.ui.elements import call_chart, table
 from ctxviz.ui.inspector import show_call, show_scrubber
-from ctxviz.ui.scene import Scene
+from ctxviz.ui.scene import Drawing, Scene
 
 
-def show_chart(scene: Scene) -> None:
+def show(scene: Scene) -> Drawing:
     call_chart(evictions_figure(scene.sides, scene.call), "evictions-chart", "Evictions and faults by call")
-
-
-def show_details(scene: Scene) -> None:
+    yield
     show_scrubber(scene)
     run, name = scene.side.run, scene.side.name
     compactions = compactions_table(scene.thread)

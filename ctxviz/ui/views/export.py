@@ -10,7 +10,7 @@ from ctxviz.engine import Policy
 from ctxviz.engine.exports import anthropic_code, assembler_code, langchain_code
 from ctxviz.model import CtxvizError
 from ctxviz.ui import catalog
-from ctxviz.ui.scene import Scene
+from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.state import State
 
 _NOT_NATIVE = {
@@ -19,7 +19,8 @@ _NOT_NATIVE = {
 }
 
 
-def show_chart(scene: Scene) -> None:
+def show(scene: Scene) -> Drawing:
+    yield
     budget = scene.replayed.budget
     # With the window written out, since a live agent has no recording to take it from.
     policy = scene.state.policy.sized(budget.window)

@@ -11,7 +11,7 @@ from ctxviz.charts.rot import rot_figure
 from ctxviz.charts.summaries import findings_table, isolation_table, levels_table
 from ctxviz.ui.elements import call_chart, csv_button, prose, table
 from ctxviz.ui.inspector import show_call, show_scrubber, show_side_switch
-from ctxviz.ui.scene import Scene
+from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.trial import start_trial
 
 _SEVERITY_COLOURS = {"high": "red", "medium": "orange", "low": "gray"}
@@ -22,27 +22,40 @@ _STATUS = {
 }
 
 
-def show_chart(scene: Scene) -> None:
+def show(scene: Scene) -> Drawing:
+    heading = st.container(horizontal=True, vertical_alignment="center")
+    left, right = st.columns([3, 2])
+    with right:
+        call_chart(
+            rot_figure(scene.side, scene.call), "rot-chart", "The obsolete share of the prompt by call"
+        )
+    yield
     findings = findings_of(scene.side.run)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with heading:
         st.subheader(f"{scene.side.name}: {counted(len(findings), 'finding')}", anchor=False)
         csv_button(findings_table(findings))
         show_side_switch(scene)
-    left, right = st.columns([2, 1])
     with left:
-        if not findings:
-            st.success(
-                "Nothing stands out in this thread. A smaller window shows how it would fare under pressure."
-            )
-        for number, finding in enumerate(findings):
-            with st.container(border=True, gap="xsmall"):
-                show_finding(finding)
-                _show_actions(scene, finding, number)
-    with right, st.container(border=True, gap="xsmall"):
+        _show_findings(scene, findings)
+    with right.container(border=True, gap="xsmall"):
         st.markdown("**Checklist**")
         for check in checklist(scene.side.run):
             st.markdown(f"{_STATUS[check.status]} **{check.title}**")
             st.text(check.evidence)
+    _show_loading(scene)
+    show_scrubber(scene, with_sides=False)
+    show_call(scene)
+
+
+def _show_findings(scene: Scene, findings: Sequence[Finding]) -> None:
+    if not findings:
+        st.success(
+            "Nothing stands out in this thread. A smaller window shows how it would fare under pressure."
+        )
+    for number, finding in enumerate(findings):
+        with st.container(border=True, gap="xsmall"):
+            show_finding(finding)
+            _show_actions(scene, finding, number)
 
 
 def show_finding(finding: Finding) -> None:
@@ -77,14 +90,9 @@ def _show_evidence(scene: Scene, calls: Sequence[int], spans: Sequence[int], rul
     scene.state.view = "Cache" if is_about_cache else "Positions" if "instruction" in rule else "Slots"
 
 
-def show_details(scene: Scene) -> None:
-    call_chart(
-        rot_figure(scene.side, scene.call), "rot-chart", "The share of the prompt that is obsolete, by call"
-    )
-    show_scrubber(scene, with_sides=False)
+def _show_loading(scene: Scene) -> None:
     st.subheader("Loaded content, by how it got there", anchor=False)
     table(levels_table(load_levels(scene.side.run.timeline)))
     if agents := isolation(scene.session, scene.state.assumptions):
         st.subheader("What the recorded sub-agents kept out of the main window", anchor=False)
         table(isolation_table(agents))
-    show_call(scene)

@@ -12,7 +12,7 @@ from ctxviz.engine.stages import Sandwich
 from ctxviz.model import Ints
 from ctxviz.ui.elements import bind, call_chart, chart, table
 from ctxviz.ui.inspector import show_call, show_scrubber
-from ctxviz.ui.scene import Scene, run_of
+from ctxviz.ui.scene import Drawing, Scene, run_of
 from ctxviz.ui.trial import baseline_policy, changes, start_trial
 
 
@@ -20,15 +20,13 @@ def _tracks(scene: Scene, run: Run, calls: Ints | None = None) -> list[Track]:
     return tracked(run.timeline, scene.state.phrases, scene.state.tracked_blocks, calls=calls)
 
 
-def show_chart(scene: Scene) -> None:
+def show(scene: Scene) -> Drawing:
     calls = map_calls(len(scene.thread.calls))
-    tracks = [_tracks(scene, side.run, calls) for side in scene.sides]
+    mapped = [_tracks(scene, side.run, calls) for side in scene.sides]
     call_chart(
-        positions_figure(scene.sides, tracks, scene.call), "positions-chart", "Position in the prompt by call"
+        positions_figure(scene.sides, mapped, scene.call), "positions-chart", "Position in the prompt by call"
     )
-
-
-def show_details(scene: Scene) -> None:
+    yield
     show_scrubber(scene)
     state, tracks = scene.state, _tracks(scene, scene.side.run)
     if tracks:

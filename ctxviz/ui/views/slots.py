@@ -3,15 +3,13 @@
 from ctxviz.charts.slots import slots_figure
 from ctxviz.ui.elements import call_chart
 from ctxviz.ui.inspector import show_call, show_scrubber
-from ctxviz.ui.scene import Scene
+from ctxviz.ui.scene import Drawing, Scene
 
 
-def show_chart(scene: Scene) -> None:
+def show(scene: Scene) -> Drawing:
     call_chart(
         slots_figure(scene.sides, scene.call), "slots-chart", "Tokens per slot, cache misses and cost by call"
     )
-
-
-def show_details(scene: Scene) -> None:
+    yield
     show_scrubber(scene)
     show_call(scene)

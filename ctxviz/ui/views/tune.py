@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from ctxviz.analysis.wording import cost_change, counted, dollars, fault_range
-from ctxviz.charts.frontier import Group, frontier_figure
+from ctxviz.charts.frontier import HINDSIGHT, Group, frontier_figure
 from ctxviz.charts.style import HARM, NEUTRAL, REPLAYED, SLOT_COLOURS, faded
 from ctxviz.engine import DEFAULT_POLICY, Policy
 from ctxviz.model import Session, Slot
@@ -14,13 +14,13 @@ from ctxviz.tune import Point, Tuning, tune
 from ctxviz.tune.wording import caveats, describe, verdict
 from ctxviz.ui.controls.budget import preset_like
 from ctxviz.ui.elements import chart, prose
-from ctxviz.ui.scene import Scene
+from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.state import State
-from ctxviz.ui.views.compare import HINDSIGHT
 from ctxviz.ui.views.export import show_policy_download
 
 
-def show_chart(scene: Scene) -> None:
+def show(scene: Scene) -> Drawing:
+    yield
     tuning = kept_tuning(scene.state, scene.state.session)
     with st.container(horizontal=True, vertical_alignment="center"):
         is_asked = st.button(
