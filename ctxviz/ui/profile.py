@@ -32,8 +32,7 @@ def show_profile_page() -> None:
     drawing = VIEWS[state.view](scene)
 
     # The places are laid out first, so that the chart can be sent before anything else.
-    top, views = st.container(gap="xsmall"), st.container()
-    view = st.container(key=f"view-{state.view}")
+    top, views, view = st.container(gap="xsmall"), st.container(), st.container()
     with view:
         next(drawing)
     time.sleep(_HEAD_START_SECONDS)
