@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ctxviz.model import CtxvizError, LogError, Session
 from ctxviz.readers import SourceFile
 from ctxviz.readers.inputs.sources import Disk
+from ctxviz.readers.loading import collector_paused
 from ctxviz.readers.sessions.scanning import Progress, Scan
 from ctxviz.store.figures import Figures, figures_of
 from ctxviz.store.identity import call_marks
@@ -25,6 +26,7 @@ class Held(NamedTuple):
     id: str
 
 
+@collector_paused()
 def prepare(
     session: Session, sources: Sequence[SourceFile], model: str | None, held: Mapping[str, str]
 ) -> Prepared | Held:
@@ -49,7 +51,8 @@ def prepare_paths(
     paths: list[Path], model: str | None, held: Mapping[str, str], progress: Progress | None = None
 ) -> list[Prepared | Held | CtxvizError]:
     disk = Disk()
-    loaded = Scan([disk.request(path) for path in paths], model, progress).run()
+    with collector_paused():
+        loaded = Scan([disk.request(path) for path in paths], model, progress).run()
     outcomes: list[Prepared | Held | CtxvizError] = [*loaded.refused]
     for session in loaded.sessions:
         try:
