@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ctxviz.engine.rules import Rule, standing
 from ctxviz.model import Block, Call, Kind, Reason, Slot, Span
+from ctxviz.providers import has_gone_cold
 from ctxviz.tokens import estimate_blocks
 
 Embed = Callable[[list[str]], Sequence[Sequence[float]]]
@@ -85,6 +86,7 @@ class Feed:
         """From a recorded span's `source` to its key."""
         self._items: list[Item | None] = []
         self._tool_calls: dict[str, list[Item]] = {}
+        self._last_call: Call | None = None
         self._turn = 0
         self._task: tuple[Item, ...] = ()
         self._request: tuple[Item, ...] = ()
@@ -109,6 +111,7 @@ class Feed:
         self._protect(step)
         step.turn = self._turn
         self.steps.append(step)
+        self._last_call = call
         return step
 
     def signal(self, kind: type[Signal[Value]], call: int) -> Value:
@@ -141,12 +144,9 @@ class Feed:
         return self.remember(block.content, lambda: estimate_blocks([block], self.steps[0].model)[0])
 
     def _is_cold(self, call: Call, departed: Sequence[tuple[Span, Reason]], lifetime: int) -> bool:
-        if not self.steps:
-            return True
-        last = self.steps[-1]
-        is_idle = call.time is not None and last.time is not None and call.time - last.time > lifetime
+        last = self._last_call
         prefix_changed = any(span.block.role == "system" and span.message <= 0 for span, _ in departed)
-        return is_idle or call.model != last.model or prefix_changed
+        return last is None or has_gone_cold(last, call, lifetime) or prefix_changed
 
     def _admit(self, span: Span, step: Step, replaced_because: Reason | None) -> None:
         slot, priority, pinned = standing(span, self.rules)

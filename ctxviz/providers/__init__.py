@@ -1,7 +1,7 @@
 """What each provider charges, how large its windows are, and how its cache behaves."""
 
 from ctxviz.providers.breakpoints import simulate_breakpoints
-from ctxviz.providers.lifetimes import thread_lifetimes, write_lifetimes
+from ctxviz.providers.lifetimes import has_gone_cold, thread_lifetimes, write_lifetimes
 from ctxviz.providers.longest_prefix import simulate_longest_prefix
 from ctxviz.providers.prices import Rates, Tariff, rates, tariff
 from ctxviz.providers.requests import Marker, Requests, Served
@@ -20,6 +20,7 @@ __all__ = [
     "ThreadWindow",
     "cache_rules",
     "drops_thinking",
+    "has_gone_cold",
     "model_window",
     "rates",
     "simulate_breakpoints",

@@ -26,6 +26,12 @@ def thread_lifetimes(thread: Thread) -> list[int]:
     return first + write_lifetimes(thread)[:-1]
 
 
+def has_gone_cold(before: Call, after: Call, lifetime: int) -> bool:
+    """Whether what one call cached is of no use to the next, whatever their prompts."""
+    is_idle = before.time is not None and after.time is not None and after.time - before.time > lifetime
+    return is_idle or before.model != after.model
+
+
 def _asked_for(call: Call, rules: CacheRules) -> int | None:
     if rules.style != "breakpoints":
         is_short = call.settings.get("prompt_cache_retention") in ("in_memory", "in-memory")

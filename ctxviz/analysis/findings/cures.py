@@ -3,8 +3,6 @@
 Removing a block rewrites the cache behind it, so the obvious stage often costs more than it saves.
 """
 
-from itertools import pairwise
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -14,7 +12,7 @@ from ctxviz.analysis.health.usage import is_called, sent_spans, tool_use
 from ctxviz.engine.stages import AnyStage, Evict, Freshness, Pool, Progressive, Shrink
 from ctxviz.engine.stages.progressive import index_line
 from ctxviz.model import Ints, Kind, Reason, Thread, memoized
-from ctxviz.providers import thread_lifetimes
+from ctxviz.providers import has_gone_cold, thread_lifetimes
 
 _BATCH_SHARES = (1.0, 0.3, 0.15, 0.05, 0.0)
 """Of the largest prompt. A batch of all of it waits for a cold cache."""
@@ -51,10 +49,8 @@ def freshness(case: Case, rotten: Rotten) -> AnyStage | None:
 @memoized
 def _cold_calls(thread: Thread) -> Ints:
     """Those at which a stage takes the cache to be cold, and last the number of calls."""
-    times = np.array([call.time for call in thread.calls], dtype=np.float64)
-    is_idle = np.diff(times) > np.array(thread_lifetimes(thread))[1:]
-    is_switch = [before.model != after.model for before, after in pairwise(thread.calls)]
-    return np.append(np.flatnonzero(is_idle | np.array(is_switch, np.bool_)) + 1, len(thread.calls))
+    is_cold = map(has_gone_cold, thread.calls, thread.calls[1:], thread_lifetimes(thread)[1:])
+    return np.append(np.flatnonzero(list(is_cold)) + 1, len(thread.calls))
 
 
 def _saving(case: Case, rotten: Rotten, at_least: int) -> float:
