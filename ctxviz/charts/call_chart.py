@@ -159,7 +159,7 @@ class CallChart:
                     "x1": selected + 1,
                     "yref": "paper",
                     "y0": 0,
-                    "y1": 1,
+                    "y1": 1 - _TITLE_HEIGHT / height,
                     "line": line,
                 }
             )

@@ -7,9 +7,9 @@ import numpy as np
 import streamlit as st
 
 from ctxviz.analysis.wording import REASONS, counted, dollars
+from ctxviz.charts.style import SLOT_COLOURS
 from ctxviz.charts.tables import prompt_table, span_title
 from ctxviz.model import INPUT_SLOTS, Form, Kind, Span, Timeline
-from ctxviz.ui.controls.budget import swatch
 from ctxviz.ui.elements import bind, literal, prose, table
 from ctxviz.ui.scene import Scene
 from ctxviz.ui.state import SIDES
@@ -83,7 +83,8 @@ def _summary(scene: Scene) -> str:
     timeline, recorded = side.run.timeline, scene.thread.calls[call]
     basis = "modelled" if not timeline.is_recording else "reported" if recorded.usage else "estimated"
     slots = " ".join(
-        f"{swatch(slot)} {slot.label} {timeline.slot_tokens[call, slot]:,}" for slot in INPUT_SLOTS
+        f':color[■]{{foreground="{SLOT_COLOURS[slot]}"}} {slot.label} {timeline.slot_tokens[call, slot]:,}'
+        for slot in INPUT_SLOTS
     )
     is_sent = timeline.start < timeline.end
     changes = [

@@ -11,20 +11,7 @@ from ctxviz.ui.profile import show_profile_page
 from ctxviz.ui.sessions.page import show_sessions_page
 from ctxviz.ui.sign_in import let_in, show_account
 from ctxviz.ui.state import current_state
-
-# The theme has no setting for the empty band above the page, which pushes the chart off a small screen.
-_STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding: 4.2rem 2rem 3rem }
-[data-testid="stSidebarHeader"] { height: 2.2rem; margin-bottom: 0 }
-/* This toolbar would cover the filters, and search one page alone. */
-.st-key-listing [data-testid="stElementToolbar"] { display: none }
-/* The uploader's hint would wrap on a small screen, and push the chart down. */
-[class*="st-key-uploads-"] section { flex-wrap: nowrap; flex-direction: row; align-items: center }
-/* A fade on each outdated element slows every redraw. One timer dims them all, if the wait is long. */
-[data-stale="true"] { opacity: var(--outdated, 1) !important; transition: none !important }
-[data-test-script-state="running"] { animation: dim 0s 0.5s forwards }
-@keyframes dim { to { --outdated: 0.35 } }
-</style>"""
+from ctxviz.ui.style import STYLE
 
 
 def forbid_address_lookups() -> None:
@@ -38,7 +25,7 @@ def forbid_address_lookups() -> None:
 def main() -> None:
     forbid_address_lookups()
     st.set_page_config("ctxviz", layout="wide", initial_sidebar_state=330)
-    st.html(_STYLE)
+    st.html(STYLE)
     # No icons: the browser would fetch the open page's from a font host, for its tab.
     pages = [
         st.Page(show_profile_page, title="Profile", default=True),

@@ -29,7 +29,7 @@ def show_uploader(state: State, *, then_open: bool = True) -> None:
     whose = "the team's" if is_shared() else "your"
     batch = state.kept.setdefault("upload batch", 0)
     files = st.file_uploader(
-        f"Upload logs :gray[(kept in {whose} store)]",
+        f"Upload logs (kept in {whose} store)",
         accept_multiple_files=True,
         key=f"uploads-{batch}",
         help="Logs of Claude Code, Codex and other agents, API captures, traces or message lists; "

@@ -217,6 +217,41 @@ def test_policies_side_by_side(open_tab, server):
     expect_policy(tab, "fifo")
 
 
+def test_compared_policies_keep_their_ratios_until_they_are_given_yours(open_tab, server):
+    def points(name):
+        return next(
+            (trace["x"], trace["y"]) for trace in tab.chart_data("compare-chart") if trace["name"] == name
+        )
+
+    tab = open_tab(server, "?view=Compare&window=64000")
+    others, mine, before = points("can run"), points("your policy"), tab.chart_data("compare-chart")
+    tab.slider("ratio-tools").press("PageDown")
+    moved = tab.wait_for_other_data("compare-chart", before)
+    assert points("can run") == others and points("your policy") != mine
+    assert "still have the ratios 12,8,20,40,20" in tab.settle().text()
+    tab.click("Give them my ratios").wait_for_other_data("compare-chart", moved)
+    assert points("your policy")[0][0] in points("can run")[0]
+
+
+def test_the_keyboard_alone_moves_a_slider_and_changes_the_view(tab):
+    def tab_to(target):
+        for _ in range(80):
+            tab.page.keyboard.press("Tab")
+            if target.evaluate("element => element === document.activeElement"):
+                return
+        raise AssertionError(f"Tab never reached {target}")
+
+    tab_to(tab.page.get_by_role("slider", name=re.compile(r"^tools: [\d,]+ → [\d,]+ tokens")))
+    for _ in range(2):
+        tab.page.keyboard.press("ArrowRight")
+        tab.settle()
+    assert ratios(tab)[2] == 22
+    tab_to(tab.page.get_by_role("radio", name="Slots", exact=True))
+    tab.page.keyboard.press("ArrowRight")
+    tab.page.keyboard.press("Space")
+    assert tab.chart_data("evictions-chart")
+
+
 def test_an_uploaded_instruction_file_is_checked(tab, tmp_path):
     (tmp_path / "AGENTS.md").write_text(
         "# Shop\nToday is 2026-05-01 10:00.\n" + "- NEVER do that thing.\n" * 12

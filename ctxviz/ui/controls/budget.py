@@ -4,7 +4,6 @@ from functools import partial
 
 import streamlit as st
 
-from ctxviz.charts.style import SLOT_COLOURS
 from ctxviz.engine import PRESETS, RATIO_PRESETS, Policy
 from ctxviz.engine.policy import MAX_WINDOW
 from ctxviz.model import Slot
@@ -27,15 +26,11 @@ _EFFECTIVE = (
 )
 
 
-def swatch(slot: Slot) -> str:
-    return f':color[■]{{foreground="{SLOT_COLOURS[slot]}"}}'
-
-
 def show_budget_controls(scene: Scene) -> None:
     state, policy = scene.state, scene.state.policy
     window = thread_window(scene.thread)
     st.number_input(
-        f"Window :gray[(recorded: {window.tokens:,}, {_WINDOW_BASIS[window.basis]})]",
+        f"Window (recorded: {window.tokens:,}, {_WINDOW_BASIS[window.basis]})",
         1,
         MAX_WINDOW,
         value=None,
@@ -87,8 +82,7 @@ def _show_sliders(scene: Scene) -> None:
     with st.container(gap=None):
         for slot in Slot:
             st.slider(
-                f"{swatch(slot)} {slot.label} :gray[{run.budget.nominal[slot]:,} → "
-                f"{effective[slot]:,} tokens]",
+                f"{slot.label}: {run.budget.nominal[slot]:,} → {effective[slot]:,} tokens",
                 0,
                 100,
                 format="%d%%",
