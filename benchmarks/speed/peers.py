@@ -58,12 +58,12 @@ def rows(inputs: Inputs) -> Iterator[Row]:
         log = Path(env["HOME"], ".claude/projects/app/00000000-0000-4000-8000-000000000000.jsonl")
         log.parent.mkdir(parents=True)
         os.link(inputs.log(scale), log)
-        ours = best(partial(ctxviz, inputs, "report", log), enough=0 if scale == 1 else 10)
+        ours = best(partial(ctxviz, inputs, "report", log), 3 if scale == 1 else 10)
         for peer in PEERS:
             what = f"`report` on {figure(log.stat().st_size / 1e6)} MB, against {peer.package} ({peer.scope})"
             arguments = [log if word == "LOG" else word for word in peer.line.split()[1:]]
             try:
-                theirs = best(partial(command, [install(peer), *arguments], env), 1 if scale == 1 else 10)
+                theirs = best(partial(command, [install(peer), *arguments], env), 3 if scale == 1 else 10)
             except NotMeasuredError as error:
                 yield skipped(what, str(error))
             else:
