@@ -1,7 +1,6 @@
 """Starts the server for the `ctxviz` command."""
 
 import errno
-import gc
 import socket
 import tomllib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -19,7 +18,6 @@ from ctxviz.ui.bundled import bundled
 from ctxviz.ui.main import forbid_address_lookups, main
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-_OBJECTS_PER_COLLECTION = 50_000
 
 
 def launch(
@@ -53,8 +51,6 @@ def launch(
 async def guarded(_: object) -> AsyncIterator[None]:
     """What must hold before the first request."""
     forbid_address_lookups()
-    # A replay makes that many objects, and a full search for cycles takes longer than a redraw.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         team = access.current_team()
     except access.AccessError:

@@ -1,5 +1,6 @@
 """Everything that a view draws from, worked out once per redraw."""
 
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -8,7 +9,7 @@ from ctxviz.analysis.assumptions import Assumptions
 from ctxviz.analysis.run import Run, as_recorded
 from ctxviz.analysis.sides import Side, sides_of
 from ctxviz.engine import Policy, Ratios
-from ctxviz.model import Session, Thread, memoized
+from ctxviz.model import Session, Thread, Timeline, memoized
 from ctxviz.ui.state import State
 
 Drawing = Iterator[None]
@@ -54,4 +55,18 @@ def run_of(thread: Thread, policy: Policy, assumptions: Assumptions) -> Run:
 
 @memoized
 def _runs(thread: Thread) -> Callable[[Policy, Assumptions], Run]:
-    return lru_cache(_RUNS_KEPT)(partial(Run.of, thread))
+    return lru_cache(_RUNS_KEPT)(partial(_run, thread))
+
+
+def _run(thread: Thread, policy: Policy, assumptions: Assumptions) -> Run:
+    """A timeline's results point back at it, so they go with the run instead of waiting for the collector."""
+    run = Run.of(thread, policy, assumptions)
+    if not run.timeline.is_recording:
+        # Not the timeline itself, which would keep its thread, and so this run, alive.
+        weakref.finalize(run, _forget_results, weakref.ref(run.timeline))
+    return run
+
+
+def _forget_results(timeline: Callable[[], Timeline | None]) -> None:
+    if alive := timeline():
+        alive.memo.clear()
