@@ -84,7 +84,7 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
 def _label_sides(groups: Sequence[Group], x: Floats, height: int) -> list[str]:
     """For every point of every group."""
     labels = [name * group.is_labelled for group in groups for name, _ in group.points]
-    if not any(labels):
+    if not any(labels):  # as in Tune, whose hundreds of points would each be tried against all others
         return ["top center"] * len(labels)
     y = np.array([totals.fault_calls for group in groups for _, totals in group.points])
     across, up = _NARROWEST * x / (np.ptp(x) or 1), (height - _AROUND_THE_PLOT) * y / (np.ptp(y) or 1)

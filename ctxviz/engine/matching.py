@@ -77,6 +77,14 @@ class TermIndex(Generic[Text]):
         return np.asarray(sums[places] / (sums[places].max() or 1.0))
 
 
+def bm25(query: Counter[str], documents: list[Counter[str]]) -> list[float]:
+    index = TermIndex[Counter[str]](lambda counted: counted)
+    for document in documents:
+        index.add(document)
+    scores: list[float] = index.scores(query, np.arange(len(documents))).tolist()
+    return scores
+
+
 class VectorIndex:
     """Cosine similarity. `known` holds the vector of every text that has been embedded."""
 

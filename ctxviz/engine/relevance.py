@@ -1,7 +1,6 @@
 """How relevant each memory and document is to the newest request."""
 
 from array import array
-from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
@@ -11,20 +10,10 @@ from ctxviz.engine.feed import Feed, Item, Step
 from ctxviz.engine.matching import Index, TermIndex, VectorIndex, terms
 from ctxviz.model import Floats, Ints, Slot
 
-__all__ = ["Relevance", "Scored", "bm25", "terms"]
-
 MOST_SHARED = 256
 """Replays share the scores of up to this many blocks a call. All of them would be requests x documents."""
 
 _MEMORY = Slot.MEMORY
-
-
-def bm25(query: Counter[str], documents: list[Counter[str]]) -> list[float]:
-    index = TermIndex[Counter[str]](lambda counted: counted)
-    for document in documents:
-        index.add(document)
-    scores: list[float] = index.scores(query, np.arange(len(documents))).tolist()
-    return scores
 
 
 class Scored(NamedTuple):

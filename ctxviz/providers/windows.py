@@ -33,8 +33,8 @@ def thread_window(thread: Thread) -> ThreadWindow:
     reported = max((call.usage.prompt for call in thread.calls if call.usage), default=0)
     if thread.stated_window and thread.stated_window >= reported:
         return ThreadWindow(thread.stated_window, "stated")
-    prompts = Timeline.recorded(thread).prompt_tokens
-    peak = int(prompts.max(initial=0))
+    recorded = Timeline.recorded(thread)
+    prompts, peak = recorded.prompt_tokens, recorded.peak
     model = thread.calls[int(prompts.argmax())].model if thread.calls else ""
     tokens = model_window(model)
     if tokens and cache_rules(model).provider == "anthropic":

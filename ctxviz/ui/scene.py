@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from ctxviz.analysis.assumptions import Assumptions
 from ctxviz.analysis.run import Run, as_recorded
@@ -55,12 +55,11 @@ def run_of(thread: Thread, policy: Policy, assumptions: Assumptions) -> Run:
 
 @memoized
 def _runs(thread: Thread) -> Callable[[Policy, Assumptions], Run]:
-    return lru_cache(_RUNS_KEPT)(partial(_run, thread))
+    return lru_cache(_RUNS_KEPT)(lambda policy, assumptions: short_lived(Run.of(thread, policy, assumptions)))
 
 
-def _run(thread: Thread, policy: Policy, assumptions: Assumptions) -> Run:
+def short_lived(run: Run) -> Run:
     """A timeline's results point back at it, so they go with the run instead of waiting for the collector."""
-    run = Run.of(thread, policy, assumptions)
     if not run.timeline.is_recording:
         # Not the timeline itself, which would keep its thread, and so this run, alive.
         weakref.finalize(run, _forget_results, weakref.ref(run.timeline))

@@ -92,6 +92,6 @@ def _left_for_unseen_summary(timeline: Timeline) -> Flags:
     """Per span: whether a summary with no text to check, modelled or encrypted, took its place."""
     if not timeline.is_recording:
         return np.asarray(timeline.reason == Reason.SUMMARISED)
-    summaries = (timeline.spans[index] for index in np.flatnonzero(timeline.kind == Kind.SUMMARY))
+    summaries = timeline.of_kind(Kind.SUMMARY)
     calls = [span.start for span in summaries if span.block.opaque or not span.block.text]
     return np.asarray((timeline.reason == Reason.COMPACTED) & np.isin(timeline.end, calls))

@@ -29,7 +29,7 @@ class Case:
     def __init__(self, run: Run) -> None:
         self.run, self.timeline, self.thread = run, run.timeline, run.thread
         self.prompts = run.timeline.prompt_tokens
-        self.peak = int(self.prompts.max())
+        self.peak = run.timeline.peak
         self.has_chosen_budget = not run.policy.as_recorded or run.policy.window is not None
         """Whether the budget is one that the user chose. A recording never had the default ratios."""
 

@@ -30,7 +30,7 @@ def places_of(timeline: Timeline, calls: Ints, spans: Ints) -> Positions:
 def _ahead(timeline: Timeline, calls: Ints, spans: Ints) -> Floats | Ints:
     distinct = np.flatnonzero(np.bincount(spans))
     if not 0 < len(distinct) <= _FEW_SPANS:
-        return timeline.before(calls, timeline.rank[spans]) if len(spans) else spans
+        return timeline.before(calls, timeline.rank[spans])
     rows = [timeline.sum_live(timeline.tokens * (timeline.rank < rank)) for rank in timeline.rank[distinct]]
     return np.asarray(np.array(rows)[np.searchsorted(distinct, spans), calls])
 

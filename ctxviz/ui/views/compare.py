@@ -16,7 +16,7 @@ from ctxviz.model import Thread, memoized
 from ctxviz.ui import catalog
 from ctxviz.ui.controls.budget import preset_like
 from ctxviz.ui.elements import bind, chart, table
-from ctxviz.ui.scene import Drawing, Scene
+from ctxviz.ui.scene import Drawing, Scene, short_lived
 from ctxviz.ui.state import State
 
 _AT_FIRST = ["keep-all", "fifo", "batched", "smart", "mask-observations", "langchain-trim", HINDSIGHT]
@@ -82,6 +82,6 @@ def _kept_totals(thread: Thread) -> Callable[..., Totals]:
     @lru_cache(_TOTALS_KEPT)
     def totals(policy: Policy, with_hindsight: bool, assumptions: Assumptions) -> Totals:
         timeline = hindsight_timeline(thread, policy) if with_hindsight else replay_thread(thread, policy)
-        return Run(timeline, policy, assumptions).totals
+        return short_lived(Run(timeline, policy, assumptions)).totals
 
     return totals

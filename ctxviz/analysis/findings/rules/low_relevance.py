@@ -10,7 +10,7 @@ from ctxviz.analysis.findings.cures import addition
 from ctxviz.analysis.findings.finding import Finding
 from ctxviz.analysis.findings.text import worded
 from ctxviz.analysis.health.usage import last_uses, sent_spans
-from ctxviz.engine.relevance import bm25, terms
+from ctxviz.engine.matching import bm25, terms
 from ctxviz.engine.stages import AnyStage, Retrieve
 from ctxviz.model import Ints, Kind, Span, Thread, Timeline, memoized
 
