@@ -14,7 +14,9 @@ from ctxviz.ui import catalog
 from ctxviz.ui.catalog import UNSTORED
 from ctxviz.ui.echoes import ask_for_receipt
 from ctxviz.ui.elements import bind, literal, prose, show_change, show_notices
+from ctxviz.ui.following import follow, show_follow_switch
 from ctxviz.ui.scene import Scene
+from ctxviz.ui.scrubber import play
 from ctxviz.ui.sidebar import show_sidebar
 from ctxviz.ui.state import State, current_state, follow_browser_history, mirror_in_url
 from ctxviz.ui.trial import show_trial
@@ -23,9 +25,6 @@ from ctxviz.ui.views import VIEWS
 
 _HEAD_START_SECONDS = 0.05
 """The browser lays out all that has arrived before it draws a chart, so the rest is held back this long."""
-_PLAY_SECONDS = 0.6
-_PLAY_FRAMES = 200
-_FOLLOW_SECONDS = 0.5
 _ROUND_WINDOWS = [1000 * size for size in (1, 2, 4, 8, 16, 32, 64, 128, 200, 400, 1000)]
 
 
@@ -56,9 +55,9 @@ def show_profile_page() -> None:
         next(drawing, None)
     mirror_in_url(state)
     if state.is_playing:
-        _play(state, scene.call, len(scene.thread.calls))
+        play(state, scene.call, len(scene.thread.calls))
     if state.is_following:
-        _follow(state, scene.session)
+        follow(state, scene.session)
     ask_for_receipt()
 
 
@@ -88,9 +87,7 @@ def _show_top(scene: Scene) -> None:
                     counted(len(session.warnings), "warning"), type="tertiary", icon=":material/warning:"
                 ):
                     st.text("\n".join(session.warnings))
-            if catalog.can_follow(state.session):
-                following = bind("follow", state.is_following, partial(setattr, state, "is_following"))
-                st.toggle("Follow", help="Extend the charts as the agent writes to this log.", **following)
+            show_follow_switch(state)
         _show_verdict(scene)
     with right:
         show_uploader(state)
@@ -98,30 +95,6 @@ def _show_top(scene: Scene) -> None:
         show_notices(state)
         show_trial(scene)
     _show_figures(scene)
-
-
-@st.fragment(run_every=_PLAY_SECONDS)
-def _play(state: State, shown: int, n_calls: int) -> None:
-    """Runs once as the page is drawn, which must not advance the call, and then on a timer."""
-    if state.kept.pop("frame", None) != shown:
-        state.kept["frame"] = shown
-        return
-    following = min(shown + n_calls // _PLAY_FRAMES + 1, n_calls - 1)
-    state.select(following)
-    state.is_playing = following < n_calls - 1
-    st.rerun()
-
-
-@st.fragment(run_every=_FOLLOW_SECONDS)
-def _follow(state: State, shown: Session) -> None:
-    try:
-        follower = catalog.follower(state.session)
-        follower.poll()
-    except CtxvizError as error:
-        state.is_following, state.notices = False, [(True, str(error))]
-        st.rerun()
-    if follower.session is not shown:
-        st.rerun()
 
 
 def _show_verdict(scene: Scene) -> None:

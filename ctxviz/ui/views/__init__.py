@@ -1,13 +1,13 @@
 """The views of one thread."""
 
-from ctxviz.ui.views import advice, compare, export, findings, money, tune, window
+from ctxviz.ui.views import advice, cache, compare, cost, evictions, export, findings, positions, slots, tune
 
 VIEWS = {
-    "Slots": window.show_slots,
-    "Evictions": window.show_evictions,
-    "Positions": window.show_positions,
-    "Cache": money.show_cache,
-    "Cost": money.show_cost,
+    "Slots": slots.show_slots,
+    "Evictions": evictions.show_evictions,
+    "Positions": positions.show_positions,
+    "Cache": cache.show_cache,
+    "Cost": cost.show_cost,
     "Findings": findings.show_findings,
     "Advice": advice.show_advice,
     "Compare": compare.show_compare,

@@ -10,8 +10,9 @@ from ctxviz.analysis.wording import counted, dollars
 from ctxviz.report.charts.over_calls import rot_figure
 from ctxviz.report.summaries import findings_table, isolation_table, levels_table
 from ctxviz.ui.elements import call_chart, csv_button, prose, table
-from ctxviz.ui.inspector import show_call, show_scrubber, show_side_switch
+from ctxviz.ui.inspector import show_call
 from ctxviz.ui.scene import Drawing, Scene
+from ctxviz.ui.scrubber import show_scrubber, show_side_switch
 from ctxviz.ui.trial import start_trial
 
 _SEVERITY_COLOURS = {"high": "red", "medium": "orange", "low": "gray"}

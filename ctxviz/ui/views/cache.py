@@ -1,31 +1,19 @@
-"""The views of money: what the cache served and why it broke, and where the bill goes."""
+"""What the cache served, and why it broke."""
 
 from collections.abc import Sequence
 
 import streamlit as st
 
-from ctxviz.analysis.bill import Bill, split_bill
 from ctxviz.analysis.breaks import CacheBreak, group_breaks
 from ctxviz.analysis.cache import Agreement, agreement
-from ctxviz.analysis.wording import counted, dollars, short_tokens
-from ctxviz.model import Slot
+from ctxviz.analysis.wording import counted, dollars
 from ctxviz.report.charts.over_calls import cache_figure
-from ctxviz.report.charts.spending import bill_figure
 from ctxviz.report.page.html import highlighted
-from ctxviz.report.tables import breaks_table, costliest_table, span_title
-from ctxviz.report.verdicts import beside_the_bill
-from ctxviz.ui.elements import call_chart, chart, literal, prose, table
-from ctxviz.ui.inspector import show_call, show_scrubber, show_side_switch
+from ctxviz.report.tables import breaks_table, span_title
+from ctxviz.ui.elements import call_chart, prose, table
+from ctxviz.ui.inspector import show_call
 from ctxviz.ui.scene import Drawing, Scene
-
-_RANKED = 200
-_PARTS = {
-    "new_input": ("New input", "Sending each block for the first time."),
-    "carrying": ("Carrying", "Sending it again on later calls, at the read price where there is a cache."),
-    "breaks": ("Breaks", "What cache breaks added to that."),
-    "output": ("Output", "The model's replies, thinking included."),
-    "recovery": ("Recovery", "The calls that would fetch blocks again after faults, at their fitted chance."),
-}
+from ctxviz.ui.scrubber import show_scrubber
 
 
 def show_cache(scene: Scene) -> Drawing:
@@ -54,19 +42,6 @@ def show_cache(scene: Scene) -> Drawing:
         table(breaks_table(side, with_minor=with_minor), rows=6)
     if match := agreement(scene.thread):
         st.caption(_agreement_in_words(match))
-    show_call(scene)
-
-
-def show_cost(scene: Scene) -> Drawing:
-    bill = split_bill(scene.side.run.timeline, scene.state.assumptions)
-    parts = st.container(horizontal=True, vertical_alignment="center")
-    chart(bill_figure(bill), "bill-chart", "The bill by slot, tool, file and block")
-    yield
-    with parts:
-        _show_parts(scene, bill)
-    if scene.side.run.timeline.is_recording and not scene.state.assumptions.is_what_if:
-        st.caption(prose(beside_the_bill(scene.side.run)))
-    _show_costliest(bill)
     show_call(scene)
 
 
@@ -116,34 +91,3 @@ def _show_break(found: CacheBreak, heading: str) -> None:
                 column.caption(f"Call {call:,}")
                 column.html(highlighted(excerpt))
         st.markdown(f"**Fix:** {prose(found.fix)}")
-
-
-def _amount(bill: Bill, amount: float) -> str:
-    return prose(dollars(amount)) if bill.is_priced else f"{short_tokens(amount)} tok"
-
-
-def _show_parts(scene: Scene, bill: Bill) -> None:
-    whole = _amount(bill, bill.total)
-    st.metric(f"{scene.side.name} cost, modelled", whole, help="The parts add up to this.")
-    for part, amount in bill.totals.items():
-        if part == "recovery" and bill.timeline.is_recording:
-            continue
-        label, meaning = _PARTS[part]
-        st.metric(f"{label} :gray[{amount / (bill.total or 1):.0%}]", _amount(bill, amount), help=meaning)
-    show_side_switch(scene)
-
-
-def _show_costliest(bill: Bill) -> None:
-    st.subheader("The costliest blocks", anchor=False)
-    st.caption(
-        "Each is charged for every call that carried it (modelled). Click the chart to drill "
-        "down, or pick a row."
-    )
-    blocks = costliest_table(bill, _RANKED)
-    if top := next((item for item in blocks.items if item.slot is not Slot.SYSTEM), None):
-        st.markdown(
-            f"Outside the system slot, {literal(top.label.title)}, which came at call "
-            f"{top.first_call + 1:,}, "
-            f"cost **{_amount(bill, top.cost)}** over {counted(top.calls, 'call')}."
-        )
-    table(blocks, rows=10)
