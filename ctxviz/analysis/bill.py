@@ -41,6 +41,22 @@ class Parts(NamedTuple):
         return self.new_input + self.carrying + self.breaks + self.output + self.recovery
 
 
+class Charge(NamedTuple):
+    """An amount for each call, which the spans that it is charged to share by size."""
+
+    amounts: Floats
+    tokens: Ints
+    first: Ints
+    end: Ints
+    """A span is charged from call `first` until just before this one."""
+
+    def per_span(self, counted: Flags | bool = True) -> Floats:
+        """Over the calls that are counted."""
+        charged = sum_between(self.first, self.end, self.tokens, len(self.amounts))
+        running = np.append(0, _per_token(self.amounts * counted * (charged > 0), charged).cumsum())
+        return np.asarray(self.tokens * (running[self.end] - running[self.first]))
+
+
 class Bill(NamedTuple):
     timeline: Timeline
     is_priced: bool
@@ -52,6 +68,8 @@ class Bill(NamedTuple):
     """The input of requests that the log does not hold, such as the one that wrote a summary."""
     passes_input: float
     """The input of further passes, and what a stated total holds beyond its calls."""
+    charges: tuple[Charge, ...]
+    """What `per_span` is made of: new input, carrying, and then breaks."""
 
     @property
     def total(self) -> float:
@@ -111,34 +129,33 @@ def _split(
 
     # The system text pays only for the breaks that begin inside it.
     in_system = breaks * _per_token(np.clip(layout.system_tokens - use.read, 0, lost), lost)
-    per_span = Parts(
-        new_tokens * np.append(_per_token(new_input * unit, new), 0)[timeline.start],
-        _spread(timeline, carrying * unit, timeline.tokens, first_carried),
-        _spread(timeline, in_system * unit, layout.sizes * layout.is_system, first_carried)
-        + _spread(timeline, (breaks - in_system) * unit, layout.sizes * ~layout.is_system, first_carried),
-        *np.zeros((2, len(timeline.spans))),
+    carried = first_carried, timeline.end
+    charges = (
+        Charge(new_input * unit, timeline.tokens, timeline.start, first_carried),
+        Charge(carrying * unit, timeline.tokens, *carried),
+        Charge(in_system * unit, layout.sizes * layout.is_system, *carried),
+        Charge((breaks - in_system) * unit, layout.sizes * ~layout.is_system, *carried),
     )
+    of_new, of_carrying, *of_breaks = (charge.per_span() for charge in charges)
+    per_span = Parts(of_new, of_carrying, np.add(*of_breaks), *np.zeros((2, len(timeline.spans))))
     more = ExtraCost(*np.add(extra, passes))
     parts = (new_input + more.new_input, carrying + more.carrying, breaks, output + more.output)
-    inputs = (float(((each.new_input + each.carrying) * unit).sum()) for each in (extra, passes))
+    extra_input, passes_input = (
+        float(((each.new_input + each.carrying) * unit).sum()) for each in (extra, passes)
+    )
     return Bill(
         timeline,
         is_priced,
         Parts(*(part * unit for part in (*parts, recovery_cost(timeline, assumptions)))),
         per_span,
-        *inputs,
+        extra_input,
+        passes_input,
+        charges,
     )
 
 
 def _per_token(amounts: Floats | Ints, tokens: Floats | Ints) -> Floats:
     return np.asarray(amounts / np.maximum(tokens, 1))
-
-
-def _spread(timeline: Timeline, amounts: Floats, tokens: Ints, first: Ints) -> Floats:
-    """Per span: its share by size of each call's amount, from call `first` until it leaves."""
-    carried = sum_between(first, timeline.end, tokens, timeline.n_calls)
-    running = np.append(0, _per_token(amounts, carried).cumsum())
-    return np.asarray(tokens * (running[timeline.end] - running[first]))
 
 
 Path = tuple[str, ...]
