@@ -3,7 +3,7 @@
 import html
 from typing import Any
 
-from ctxviz.model import Slot
+from ctxviz.model import Kind, Slot
 
 Spec = dict[str, Any]
 
@@ -14,6 +14,23 @@ SLOT_COLOURS = {
     Slot.HISTORY: "#009E73",
     Slot.OUTPUT: "#8A8F98",
 }
+KIND_COLOURS = {
+    Kind.SYSTEM: "#0072B2",
+    Kind.TOOL_DEFINITION: "#7DB9E8",
+    Kind.INSTRUCTION_FILE: "#3B4FA8",
+    Kind.MEMORY: "#CC79A7",
+    Kind.DOCUMENT: "#E9B8D3",
+    Kind.USER: "#B5D334",
+    Kind.REMINDER: "#4A7A1E",
+    Kind.ASSISTANT: "#8FE0BE",
+    Kind.THINKING: "#0B6470",
+    Kind.TOOL_CALL: "#009E73",
+    Kind.TOOL_RESULT: "#E69F00",
+    Kind.IMAGE: "#F5DC7A",
+    Kind.SUMMARY: "#5CD0DB",
+    Kind.UNLOGGED: "#9AA3B2",
+}
+"""Near the hue of the kind's usual slot. Neighbours in a stack differ in lightness, which every eye sees."""
 HARM = "#D55E00"
 """Faults, breaks and overflows."""
 RECORDED = "#8A8F98"
