@@ -20,6 +20,8 @@ class CacheRules(Struct, frozen=True):
     date: str
     lifetime_seconds: int = 300
     """How long an entry lasts after its last use, unless a request asks for another lifetime."""
+    lifetimes_sold: tuple[int, ...] = ()
+    """Those that a request can ask for, in seconds."""
     sure_seconds: int = 300
     """A best-effort cache may drop an entry that has been idle for longer than this."""
     minimum_tokens: int = 1024
@@ -48,6 +50,7 @@ _ANTHROPIC = CacheRules(
     "breakpoints",
     "https://platform.claude.com/docs/en/build-with-claude/prompt-caching",
     "2026-08-22",
+    lifetimes_sold=(300, HOUR),
     lookback=20,
     is_opt_in=True,
     free_settings=("service_tier",),
@@ -66,6 +69,7 @@ _OPENAI_BREAKPOINTS = replace(
     _OPENAI,
     style="breakpoints",
     lifetime_seconds=1800,
+    lifetimes_sold=(1800,),
     sure_seconds=1800,
     step_tokens=1,
     write_multiplier=1.25,
@@ -104,7 +108,8 @@ _RULES = [
     (r"claude-(?:opus-4-7|mythos-preview|3-5-haiku|3-haiku)", replace(_ANTHROPIC, minimum_tokens=2048)),
     (r"claude-(?:opus-4-[56]|haiku-4-5)\b", replace(_ANTHROPIC, minimum_tokens=4096)),
     (r"gpt-(?:5\.[6-9]|[6-9])", _OPENAI_BREAKPOINTS),
-    (r"gpt-(?:5|4\.1)|codex", replace(_OPENAI, lifetime_seconds=24 * HOUR)),
+    (r"gpt-5\.5", replace(_OPENAI, lifetime_seconds=24 * HOUR, lifetimes_sold=(24 * HOUR,))),
+    (r"gpt-(?:5|4\.1)|codex", replace(_OPENAI, lifetime_seconds=24 * HOUR, lifetimes_sold=(600, 24 * HOUR))),
     (r"gpt-3|gpt-4(?:$|-)", replace(_OPENAI, style="none")),
     (r"(?:chat)?gpt-4|o[134]\b", replace(_OPENAI, read_multiplier=0.5)),
     (r"gemini-(?:1|2\.0)", replace(_GEMINI, style="none")),

@@ -52,7 +52,7 @@ class Echoes:
 def ask_for_receipt() -> None:
     """Call this last in a redraw: when its number comes back, all that was sent before it has arrived."""
     st.session_state[_LAST_FINISHED] = st.session_state[_RECEIPT] = _this_redraw()
-    st.sidebar.number_input("Redraw", step=1, key=_RECEIPT)
+    st.number_input("Redraw", step=1, key=_RECEIPT)
 
 
 def _this_redraw() -> int:

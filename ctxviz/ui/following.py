@@ -20,6 +20,8 @@ def show_follow_switch(state: State) -> None:
 
 @st.fragment(run_every=_FOLLOW_SECONDS)
 def follow(state: State, shown: Session) -> None:
+    if not catalog.can_follow(state.session):
+        return
     try:
         follower = catalog.follower(state.session)
         follower.poll()

@@ -1,13 +1,17 @@
 """The frame around every page: navigation, and the look and behaviour that Streamlit has no setting for."""
 
+from pathlib import Path
+
 import streamlit as st
 from streamlit import net_util
 
 from ctxviz.model import CtxvizError
 from ctxviz.report.charts.style import SLOT_COLOURS
 from ctxviz.ui import catalog
+from ctxviz.ui.echoes import ask_for_receipt
 from ctxviz.ui.elements import literal
 from ctxviz.ui.instructions import show_instructions_page
+from ctxviz.ui.link import follow_url, forget_held_text, mirror_in_url
 from ctxviz.ui.profile import show_profile_page
 from ctxviz.ui.sessions.page import show_sessions_page
 from ctxviz.ui.sign_in import let_in, show_account
@@ -22,8 +26,8 @@ _RULES = """
 /* This toolbar would cover the filters, and search one page alone. A toast would cover the uploader. */
 .st-key-listing [data-testid="stElementToolbar"] { display: none }
 [data-testid="stToastContainer"] { top: auto !important; bottom: 1rem }
-/* Hidden: the redraw's number (see echoes.py), and the holder of the script against double clicks. */
-.st-key-receipt, [data-testid="stLayoutWrapper"]:has(> .st-key-script) { display: none }
+/* Hidden: the holder of the page's script and of the redraw's number (see echoes.py). */
+[data-testid="stLayoutWrapper"]:has(> .st-key-script) { display: none }
 /* A fade on each outdated element slows every redraw. One timer dims them all, if the wait is long. */
 [data-stale="true"] { opacity: var(--outdated, 1) !important; transition: none !important }
 [data-test-script-state="running"] { animation: dim 0s 0.5s forwards }
@@ -35,32 +39,7 @@ _SWATCHES = "".join(
     for slot, colour in SLOT_COLOURS.items()
 )
 _STYLE = f"<style>{_RULES}{_SWATCHES}</style>"
-_IGNORE_DOUBLE_CLICKS = """<script>
-window.ignoresDoubleClicks ??= (() => {
-    const BUTTONS = ":is(.stButton, .stFormSubmitButton, .stDownloadButton, .stPopover) button";
-    const STEPPERS = ".st-key-Previous-call, .st-key-Next-call";
-    const MILLISECONDS = 500, PIXELS = 5;
-    let first = null, isRepeat = false;
-    function judge(event) {
-        if (event.type === "click" && !event.detail) return;  // From the keyboard.
-        if (event.type === "pointerdown") {
-            isRepeat = first !== null && MILLISECONDS > event.timeStamp - first.timeStamp
-                && PIXELS > Math.hypot(event.clientX - first.clientX, event.clientY - first.clientY);
-        }
-        // The system's own count allows for those who have set a slower double click.
-        if (isRepeat || (first !== null && event.detail > 1)) {
-            event.preventDefault();
-            event.stopImmediatePropagation();
-        } else if (event.type === "click") {
-            first = event.target.closest(BUTTONS) && !event.target.closest(STEPPERS) ? event : null;
-        }
-    }
-    for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
-        window.addEventListener(type, judge, true);
-    }
-    return true;
-})();
-</script>"""
+_SCRIPT = f"<script>{Path(__file__).with_name('page.js').read_text(encoding='utf-8')}</script>"
 
 
 def forbid_address_lookups() -> None:
@@ -89,15 +68,15 @@ def main() -> None:
     wanted, state.next_page = state.next_page, ""
     if wanted and wanted != page.title:
         st.switch_page(next(each for each in pages if each.title == wanted))
-    _ignore_double_clicks()
+    hidden = st.container(key="script")
+    hidden.html(_SCRIPT, unsafe_allow_javascript=True)
+    follow_url(state)
     try:
-        forget_deleted(state)
+        forget_held_text(forget_deleted(state))
         page.run()
     except CtxvizError as error:
         st.error(literal(catalog.explained(error)))
     show_account()
-
-
-def _ignore_double_clicks() -> None:
-    """A button's first click redraws the page, so the second would hit whatever has taken its place."""
-    st.container(key="script").html(_IGNORE_DOUBLE_CLICKS, unsafe_allow_javascript=True)
+    mirror_in_url(state)
+    with hidden:
+        ask_for_receipt()

@@ -12,13 +12,12 @@ from ctxviz.report.summaries import headline_figures
 from ctxviz.report.verdicts import SAME_AGENT, billed, promised_beside_billed, stated_by_log, verdict
 from ctxviz.ui import catalog
 from ctxviz.ui.catalog import UNSTORED
-from ctxviz.ui.echoes import ask_for_receipt
 from ctxviz.ui.elements import bind, literal, prose, show_change, show_notices
 from ctxviz.ui.following import follow, show_follow_switch
 from ctxviz.ui.scene import Scene
 from ctxviz.ui.scrubber import play
 from ctxviz.ui.sidebar import show_sidebar
-from ctxviz.ui.state import State, current_state, follow_browser_history, mirror_in_url
+from ctxviz.ui.state import State, current_state
 from ctxviz.ui.trial import show_trial
 from ctxviz.ui.uploads import show_uploader
 from ctxviz.ui.views import VIEWS
@@ -30,7 +29,6 @@ _ROUND_WINDOWS = [1000 * size for size in (1, 2, 4, 8, 16, 32, 64, 128, 200, 400
 
 def show_profile_page() -> None:
     state = current_state()
-    follow_browser_history(state)
     scene = Scene.of(state, _open_session(state))
     state.view = state.view if state.view in VIEWS else State.view
     drawing = VIEWS[state.view](scene)
@@ -53,12 +51,10 @@ def show_profile_page() -> None:
     show_sidebar(scene)
     with view:
         next(drawing, None)
-    mirror_in_url(state)
     if state.is_playing:
         play(state, scene.call, len(scene.thread.calls))
     if state.is_following:
         follow(state, scene.session)
-    ask_for_receipt()
 
 
 def _open_session(state: State) -> Session:

@@ -33,6 +33,7 @@ class Scene:
         state.last_drawn = weakref.ref(session)
         state.thread = min(state.thread, len(session.threads) - 1)
         thread = session.threads[state.thread]
+        state.tracked_blocks = tuple(block for block in state.tracked_blocks if block < len(thread.spans))
         # With fixed ratios, so that a slider does not redo the recording's analysis.
         recorded = run_of(thread, as_recorded(state.policy).sized(ratios=_ANY_RATIOS), state.assumptions)
         peak = int(recorded.timeline.prompt_tokens.argmax())

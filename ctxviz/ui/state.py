@@ -1,20 +1,18 @@
-"""What one browser tab is looking at. Widgets show this state and write back to it; the URL mirrors it."""
+"""What one browser tab is looking at. Widgets show this state and write back to it; see also link.py."""
 
-import base64
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import streamlit as st
+from msgspec import Meta
 
 from ctxviz.analysis.assumptions import AS_RECORDED, Assumptions
 from ctxviz.engine import DEFAULT_POLICY, PRESETS, Policy
-from ctxviz.engine.policy import MAX_FILE_BYTES
 from ctxviz.engine.stages import AnyStage
 from ctxviz.model import Session
 from ctxviz.store import SessionRow, StoreError
+from ctxviz.tune import FAULT_LIMIT
 from ctxviz.ui import catalog
 from ctxviz.ui.echoes import Echoes
 
@@ -29,14 +27,18 @@ class State:
     thread: int = 0
     call: int | None = None
     """None until the user picks one; the recording's peak is shown meanwhile."""
-    block: int = -1
+    block: Annotated[int, Meta(ge=-1)] = -1
     """The recorded span whose text is shown."""
     view: str = "Slots"
     side: str = SIDES[0]
     policy: Policy = field(default_factory=lambda: Policy.preset(DEFAULT_POLICY))
     assumptions: Assumptions = AS_RECORDED
     phrases: tuple[str, ...] = ()
-    tracked_blocks: tuple[int, ...] = ()
+    tracked_blocks: tuple[Annotated[int, Meta(ge=0)], ...] = ()
+    compared: tuple[str, ...] | None = None
+    """The policies in Compare. None until the user picks some."""
+    tune_against: Literal["recording", "policy"] = "recording"
+    fault_percent: Annotated[float, Meta(ge=0, le=100)] = 100 * FAULT_LIMIT
     is_playing: bool = False
     is_following: bool = False
     before_trial: Policy | None = None
@@ -51,6 +53,7 @@ class State:
     """By a session's key: the stages that quote its text, which must go if it is deleted."""
     url: dict[str, str] = field(default_factory=dict)
     """The parameters last written to the URL."""
+    url_token: str = ""
     last_drawn: Callable[[], Session | None] = lambda: None
     """A weak reference to the session that a table's download may quote."""
     url_echoes: Echoes = field(default_factory=Echoes)
@@ -96,23 +99,8 @@ def named_truly(policy: Policy) -> Policy:
 def current_state() -> State:
     if _KEY not in st.session_state:
         st.session_state[_KEY] = State()
-        _take_url(st.session_state[_KEY])
     state: State = st.session_state[_KEY]
     return state
-
-
-def follow_browser_history(state: State) -> None:
-    """If the URL changed while the state did not, the user went back or forward."""
-    given = st.query_params.to_dict()
-    if state.url_echoes.take_report(given) and given and given != state.url == _parameters(state):
-        _take_url(state)
-
-
-def mirror_in_url(state: State) -> None:
-    if not state.is_playing:
-        state.url = _parameters(state)
-        if state.url_echoes.must_send(state.url, is_reported=state.url == st.query_params.to_dict()):
-            st.query_params.from_dict(state.url)
 
 
 def preset_like(old: Policy, name: str) -> Policy:
@@ -128,22 +116,27 @@ def policy_to_beat(state: State) -> Policy:
     return preset_like(state.policy, DEFAULT_POLICY) if state.policy.as_recorded else state.policy
 
 
-def forget_deleted(state: State) -> None:
-    """Clears the tab of deleted sessions. The open one is left to the Profile page, which says it is gone."""
+def forget_deleted(state: State) -> set[str]:
+    """Clears the tab of deleted sessions, and gives their keys.
+
+    The open one is left to the Profile page, which says it is gone.
+    """
     held = _stored_keys(state)
     try:
         rows = catalog.store().find(held) if held else {}
     except StoreError:
-        return  # The page reports it, and samples still open.
+        return set()  # The page reports it, and samples still open.
     # Read anew, since a log that was replaced may have another first prompt.
     state.picked = {key: rows[key] for key in state.picked if key in rows}
     for key in held - rows.keys():
         state.opened.pop(key, None)
+        state.phrases = ()
         state.kept.pop("tuning", None)
         state.kept.pop("advice", None)
         if quoting := state.quoting_stages.pop(key, []):
             stages = [stage for stage in state.policy.stages if stage not in quoting]
             state.policy, state.before_trial = state.policy.replace(stages=stages), None
+    return held - rows.keys()
 
 
 def unless_deleted(state: State, make: Callable[[], Content]) -> Callable[[], Content]:
@@ -156,48 +149,6 @@ def unless_deleted(state: State, make: Callable[[], Content]) -> Callable[[], Co
         return make()
 
     return checked
-
-
-def _parameters(state: State) -> dict[str, str]:
-    place = {"session": state.session, "view": state.view, "side": state.side}
-    if state.thread:
-        place["thread"] = str(state.thread + 1)
-    if state.call is not None:
-        place["call"] = str(state.call + 1)
-    return place | _policy_parameters(state.policy)
-
-
-def _policy_parameters(policy: Policy) -> dict[str, str]:
-    if policy.name not in PRESETS or policy != Policy.preset(
-        policy.name, window=policy.window, ratios=policy.ratios
-    ):
-        return {"policy": "~" + base64.urlsafe_b64encode(zlib.compress(policy.to_toml().encode())).decode()}
-    window = {"window": str(policy.window)} if policy.window else {}
-    return {"policy": policy.name, "ratios": str(policy.ratios)} | window
-
-
-def _take_url(state: State) -> None:
-    given = st.query_params.to_dict()
-    state.open_session(given.get("session", ""))
-    state.view = given.get("view", State.view)
-    with suppress(ValueError):
-        state.thread = max(int(given.get("thread", 1)) - 1, 0)
-        state.call = max(int(given["call"]) - 1, 0) if "call" in given else None
-    try:
-        state.use_policy(_policy_from(given))
-    except (ValueError, zlib.error) as error:
-        state.notices.append((True, f"The link's policy was ignored: {error}"))
-    state.side = given["side"] if given.get("side") in SIDES else State.side
-
-
-def _policy_from(given: dict[str, str]) -> Policy:
-    name = given.get("policy", DEFAULT_POLICY)
-    if name.startswith("~"):
-        return Policy.from_toml(
-            zlib.decompressobj().decompress(base64.urlsafe_b64decode(name[1:]), MAX_FILE_BYTES)
-        )
-    window = int(given["window"]) if "window" in given else None
-    return Policy.preset(name, window=window, ratios=given.get("ratios"))
 
 
 def _stored_keys(state: State) -> set[str]:

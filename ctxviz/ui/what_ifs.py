@@ -7,12 +7,15 @@ import streamlit as st
 from msgspec import structs
 
 from ctxviz.analysis.assumptions import Price
+from ctxviz.analysis.wording import counted
+from ctxviz.model.columns import call_models
 from ctxviz.providers import rates
-from ctxviz.ui import catalog
-from ctxviz.ui.elements import bind
+from ctxviz.providers.rules import GENERIC, HOUR, cache_rules
+from ctxviz.ui.elements import bind, named_choice
 from ctxviz.ui.state import State
 
-_LIFETIMES = {None: "as recorded", 300: "5 minutes", 1800: "30 minutes", 3600: "1 hour", 86_400: "24 hours"}
+_USUAL_LIFETIMES = (300, HOUR, 24 * HOUR)
+"""Offered for a model whose provider is unknown."""
 _MODELS = (
     "claude-opus-5",
     "claude-sonnet-5",
@@ -25,21 +28,24 @@ _PRICES = {"input": "Input", "output": "Output", "cache_read": "Cache read", "ca
 
 
 def show_what_if_controls(state: State) -> None:
-    assumed = state.assumptions
+    assumed, session = state.assumptions, state.last_drawn()
+    recorded = {model for thread in session.threads for model in call_models(thread)[0]} if session else set()
 
     def suppose(name: str, value: Any) -> None:
         state.assumptions = structs.replace(state.assumptions, **{name: value})
 
-    st.selectbox(
+    chosen, sold = assumed.lifetime_seconds, _lifetimes_sold({assumed.model} if assumed.model else recorded)
+    offered = [None, *sorted(sold if chosen is None else sold | {chosen})]
+    named_choice(
         "Cache lifetime",
-        list(_LIFETIMES.values()),
-        help="What if the cache lasted this long? An hour or more is charged as 1-hour writes.",
-        **bind(
-            "lifetime",
-            _LIFETIMES[assumed.lifetime_seconds],
-            lambda text: suppose("lifetime_seconds", _seconds(text)),
-        ),
+        {seconds: _in_words(seconds) for seconds in offered},
+        "lifetime",
+        chosen,
+        partial(suppose, "lifetime_seconds"),
+        "What if the cache lasted this long? These are the lifetimes that the model's provider sells.",
     )
+    if chosen not in (None, *sold):
+        st.caption(":orange[This model's provider does not sell that lifetime.]")
     st.selectbox(
         "Price as another model",
         list(dict.fromkeys(filter(None, [*_MODELS, assumed.model]))),
@@ -56,29 +62,41 @@ def show_what_if_controls(state: State) -> None:
         help="What if nothing were cached?",
         **bind("no-cache", assumed.no_cache, partial(suppose, "no_cache")),
     )
-    _show_prices(state)
+    _show_prices(state, recorded | {assumed.model} if assumed.model else recorded)
 
 
-def _show_prices(state: State) -> None:
-    by_model: dict[str, dict[str, Any]] = state.kept.setdefault("prices", {})
-    model: str = state.kept.setdefault("priced-model", "")
-    typed = by_model.setdefault(model, dict.fromkeys(_PRICES))
+def _lifetimes_sold(models: set[str]) -> set[int]:
+    known = [rules for rules in map(cache_rules, models) if rules is not GENERIC]
+    return {seconds for rules in known for seconds in rules.lifetimes_sold} if known else {*_USUAL_LIFETIMES}
+
+
+def _in_words(seconds: int | None) -> str:
+    if seconds is None:
+        return "as recorded"
+    units = ((HOUR, "hour"), (60, "minute"), (1, "second"))
+    return next(counted(seconds // size, unit) for size, unit in units if seconds % size == 0)
+
+
+def _show_prices(state: State, in_use: set[str]) -> None:
+    named = [price.model for price in state.assumptions.prices]
+    model: str = state.kept.setdefault("priced-model", next(iter(named), ""))
+    # What was typed for a model waits here while it lacks the input or the output price.
+    unfinished: dict[str, dict[str, Any]] = state.kept.setdefault("unfinished prices", {})
+
+    def typed() -> dict[str, Any]:
+        whole = (structs.asdict(price) for price in state.assumptions.prices if price.model == model)
+        return next(whole, unfinished.get(model, {"model": model}))
 
     def set_price(name: str, value: float | None) -> None:
-        typed[name] = value
-        prices = tuple(
-            Price(**fields, model=named)
-            for named, fields in by_model.items()
-            if None not in (fields["input"], fields["output"])
-        )
-        state.assumptions = structs.replace(state.assumptions, prices=prices)
+        unfinished[model] = fields = typed() | {name: value}
+        prices = [price for price in state.assumptions.prices if price.model != model]
+        if None not in (fields.get("input"), fields.get("output")):
+            prices.append(Price(**unfinished.pop(model)))
+        state.assumptions = structs.replace(state.assumptions, prices=tuple(prices))
 
-    threads = catalog.session_for(state.session).threads
-    in_use = {call.model for thread in threads for call in thread.calls}
-    in_use.update(filter(None, [state.assumptions.model]))
     st.selectbox(
         "Your own prices for",
-        list(dict.fromkeys(filter(None, [*sorted(in_use), *by_model]))),
+        list(dict.fromkeys(filter(None, [*sorted(in_use), *named, *unfinished, model]))),
         None,
         accept_new_options=True,
         placeholder="Models with no listed price",
@@ -88,14 +106,10 @@ def _show_prices(state: State) -> None:
     st.caption("In dollars per million tokens. Input and output are needed.")
     with st.grid(2, min_column_width=100):
         for name, label in _PRICES.items():
-            st.number_input(
-                label, 0.0, value=None, **bind(f"price-{name}", typed[name], partial(set_price, name))
-            )
+            price_field = bind(f"price-{name}", typed().get(name), partial(set_price, name))
+            # The usual format would show $0.075 as 0.08.
+            st.number_input(label, 0.0, value=None, format="%g", **price_field)
     used = set(map(state.assumptions.price_for, in_use))
     for price in state.assumptions.prices:
         note = "" if price in used else " (not used here)"
         st.text(f"{price.model or 'Unlisted models'}: {price.input:g} in, {price.output:g} out{note}")
-
-
-def _seconds(text: str) -> int | None:
-    return next(seconds for seconds, words in _LIFETIMES.items() if words == text)

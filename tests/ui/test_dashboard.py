@@ -99,7 +99,7 @@ def test_one_selected_call_across_views_and_reloads(tab):
     tab.open("?" + tab.page.url.partition("?")[2])
     assert "Call 75 of 123" in tab.text()
     assert (figures(tab), ratios(tab)[2]) == (before, 21)
-    tab.view("Slots").page.wait_for_url(re.compile("view=Slots"))
+    tab.view("Slots").page.wait_for_url(lambda url: "view=Cache" not in url)
     tab.settle().page.go_back()
     expect(tab.widget("cache-chart")).to_be_visible()
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from ctxviz import Policy, stages
 from ctxviz.engine import Rule
-from ctxviz.ui.state import _policy_parameters
+from ctxviz.ui.link import _policy_parameters
 from tests.store.logs import add, transcript
 from tests.ui.browsing import PATIENCE_MS
 from tests.ui.test_dashboard import SLOTS, ratios
@@ -93,7 +93,7 @@ def test_play_starts_from_the_first_call(open_tab, server, query):
     double_click(tab, tab.widget("play").get_by_role("button").first, 100)
     tab.page.get_by_text(re.compile(r"Call [2-9] of 123")).wait_for()
     call = re.search(r"Call (\d+) of 123", tab.click("Pause").text())[1]
-    assert tab.slider("call").input_value() == call and f"call={call}&" in tab.page.url
+    assert tab.slider("call").input_value() == call and f"call={call}&" in tab.page.url + "&"
 
 
 def test_every_quick_click_on_next_counts(open_tab, server):

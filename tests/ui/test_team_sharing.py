@@ -1,7 +1,6 @@
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import parse_qs
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -67,7 +66,7 @@ def test_two_browsers_keep_their_own_sliders(address, open_tab):
     one.slider("ratio-tools").press("ArrowRight")
     one.page.wait_for_url(lambda url: "%2C21%2C" in url or ",21," in url)
     other.view("Cache")
-    assert parse_qs(other.page.url)["ratios"] == ["12,8,20,40,20"]
+    assert other.slider("ratio-tools").input_value() == "20"
 
 
 def test_an_unlisted_origin_causes_no_lookup_without_a_team_either(address, folder):

@@ -31,7 +31,7 @@ def show_compare(scene: Scene) -> Drawing:
     model = state.policy.replace(ratios=state.kept[_RATIOS])
     policies = _policies_like(model)
     options = [*policies, HINDSIGHT]
-    chosen = [name for name in state.kept.get("compared", _AT_FIRST) if name in options]
+    chosen = [name for name in (_AT_FIRST if state.compared is None else state.compared) if name in options]
     totals = partial(_kept_totals(scene.thread), assumptions=state.assumptions)
     choice = st.container()
     with st.spinner("Replaying the policies…"):
@@ -54,7 +54,7 @@ def show_compare(scene: Scene) -> Drawing:
         options,
         help="All run in the sidebar's window. Hindsight sees the future, and shows how few "
         "faults were possible.",
-        **bind("compared", chosen, partial(state.kept.__setitem__, "compared")),
+        **bind("compared", chosen, lambda names: setattr(state, "compared", tuple(names))),
     )
     with st.container(horizontal=True, vertical_alignment="center"):
         advice = "Modelled. Down and to the left is better. Click a point or a row to load that policy."

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -12,21 +12,14 @@ from ctxviz.model import Session, Slot
 from ctxviz.report.charts.frontier import HINDSIGHT, Group, frontier_figure
 from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, SLOT_COLOURS, faded
 from ctxviz.report.verdicts import cost_change, fault_range
-from ctxviz.tune import FAULT_LIMIT, Point, Tuning, tune
+from ctxviz.tune import Point, Tuning, tune
 from ctxviz.tune.results import caveats, describe, verdict
 from ctxviz.ui.elements import bind, chart, literal, prose
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.state import State, policy_to_beat
 from ctxviz.ui.views.export import show_policy_download
 
-_RIVALS = ("The recording", "The sidebar's policy")
-
-
-class _Goal(NamedTuple):
-    """What the user has asked the search for."""
-
-    against: str = _RIVALS[0]
-    fault_percent: float = 100 * FAULT_LIMIT
+_RIVALS = {"recording": "The recording", "policy": "The sidebar's policy"}
 
 
 class _Kept(NamedTuple):
@@ -51,20 +44,16 @@ def show_tune(scene: Scene) -> Drawing:
 
 def ask_for_search(state: State, label: str, scope: str, remark: str = "") -> bool:
     """Shows the goal's controls and the button, and says whether that was pressed."""
-    goal = _goal(state)
-
-    def change(**changes: Any) -> None:
-        state.kept["tuning goal"] = _goal(state)._replace(**changes)
-
     with st.container(horizontal=True, vertical_alignment="bottom"):
         is_asked = st.button(label, type="primary", icon=":material/tune:")
         st.selectbox(
             "Compare with",
-            _RIVALS,
+            list(_RIVALS),
+            format_func=_RIVALS.__getitem__,
             width=220,
-            **bind("tune-against", goal.against, lambda new: change(against=new)),
+            **bind("tune-against", state.tune_against, partial(setattr, state, "tune_against")),
         )
-        if goal.against == _RIVALS[0]:
+        if state.tune_against == "recording":
             aim = "the lowest cost within the fault limit, with no more user text lost than in the recording"
             st.number_input(
                 "Fault limit, % of calls",
@@ -74,7 +63,7 @@ def ask_for_search(state: State, label: str, scope: str, remark: str = "") -> bo
                 format="%g",
                 width=190,
                 help="The share of all calls that may have a fault, beyond those in the recording.",
-                **bind("tune-fault-limit", goal.fault_percent, lambda new: change(fault_percent=new)),
+                **bind("tune-fault-limit", state.fault_percent, partial(setattr, state, "fault_percent")),
             )
         else:
             aim = f"the fewest faults at no more cost than {literal(policy_to_beat(state).name)}"
@@ -88,11 +77,6 @@ def ask_for_search(state: State, label: str, scope: str, remark: str = "") -> bo
     return is_asked
 
 
-def _goal(state: State) -> _Goal:
-    goal: _Goal = state.kept.get("tuning goal", _Goal())
-    return goal
-
-
 def _users_window(state: State) -> int | None:
     """A window that came with a policy loaded from the search is not one that the user set."""
     kept: _Kept | None = state.kept.get("tuning")
@@ -103,8 +87,8 @@ def _users_window(state: State) -> int | None:
 
 def _settings(state: State, subject: Hashable) -> Hashable:
     """What a tuner's result depends on. A kept result is dropped when any of it changes."""
-    policy = state.policy
-    return subject, _goal(state), _users_window(state), policy.ratios.output, policy.rules, state.assumptions
+    policy, goal = state.policy, (state.tune_against, state.fault_percent)
+    return subject, goal, _users_window(state), policy.ratios.output, policy.rules, state.assumptions
 
 
 def kept_tuning(state: State, subject: Hashable) -> Tuning | None:
@@ -122,8 +106,8 @@ def run_tuner(state: State, subject: Hashable, sessions: Sequence[Session]) -> T
             shown = share
             bar.progress(min(share, 1.0), f"Replaying policies… {share:.0%}")
 
-    goal, window, policy = _goal(state), _users_window(state), policy_to_beat(state)
-    beat, limit = (None, goal.fault_percent / 100) if goal.against == _RIVALS[0] else (policy, None)
+    window, policy = _users_window(state), policy_to_beat(state)
+    beat, limit = (None, state.fault_percent / 100) if state.tune_against == "recording" else (policy, None)
     base = policy.replace(window=window)
     tuning = tune(
         sessions, base=base, beat=beat, fault_limit=limit, assumptions=state.assumptions, progress=advance
