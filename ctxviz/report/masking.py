@@ -1,15 +1,18 @@
 """Masks secrets in all that leaves ctxviz: the shared page, CSV, JSON and the terminal."""
 
 import re
-import string
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ctxviz.analysis.cache.layout import shared_length
+from ctxviz.facts.words import is_between
 from ctxviz.model import Session, Thread, memoized
+from ctxviz.report.screening import Screen
 
 MASK = "[masked]"
 CUT = "…"
@@ -43,6 +46,7 @@ _CREDENTIALS = [
 ]
 # Whatever its name, a value in an address may sign it.
 _QUERY_VALUES = [re.compile(rf"""\{mark}[\w.-]{{1,64}}=([^\s"'\\&<>)…”]{{4,}})""") for mark in "?&"]
+_NAMED = Screen([*_PASSWORDS, *_CREDENTIALS, *_QUERY_VALUES], in_any_case=True)
 
 _KEY_PREFIXES = (
     r"sk-|[spr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|AKIA|ASIA|AIza|ya29\.|"
@@ -56,10 +60,7 @@ _KEY = re.compile(
 )
 """What the library lacks: model providers' keys, keys that were cut short, and long random strings."""
 
-_SIEVE = bytes(
-    ord("a") if chr(byte) in string.ascii_letters + string.digits else ord(" ") for byte in range(256)
-)
-_LONG_RUN = re.compile(b"a" * 16 + b"a*")
+_SHORTEST_RUN = 16
 _WORDS = re.compile(r"[A-Z]{0,4}(?:[A-Z]{0,4}[a-z]{2,14}\d{0,2})++[A-Z]{0,4}")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\n]*")
 _AROUND, _LONGEST_KEY = 100, 400
@@ -74,7 +75,7 @@ _PLACEHOLDER = re.compile("pass|secret|token|key|string|required|optional|undefi
 _PIECES = (re.compile(r"[A-Za-z0-9_+-]{6,}"), re.compile(r"[A-Za-z0-9]{6,}"))
 _OWN_TERM = re.compile("[a-z_-]*")
 _HEAD, _TAIL = 6, 4
-_TEXTS_AT_ONCE, _TEXTS_KEPT = 256, 4096
+_TEXTS_AT_ONCE, _TEXTS_KEPT = 64, 4096
 
 
 class _Secret(NamedTuple):
@@ -201,13 +202,14 @@ def _secret_stretches(text: str) -> list[Stretch]:
 
 
 def _secrets_in(text: str, keys_in: Callable[[str], list[_Secret]]) -> Iterator[_Secret]:
+    likely = _NAMED.likely(text)
     # The dotted capital I is the only letter that grows in lower case, which would shift the offsets.
-    lower = text.replace("İ", "I").lower()
-    for patterns in (_PASSWORDS, _CREDENTIALS, _QUERY_VALUES):
-        for match in (match for pattern in patterns for match in pattern.finditer(lower)):
+    lower = text.replace("İ", "I").lower() if likely else ""
+    for pattern in likely:
+        for match in pattern.finditer(lower):
             start, end = match.span(match.lastindex or 0)
             if not _NOT_A_VALUE.match(value := text[start:end]) and not _TOKEN_LIMIT.fullmatch(match[0]):
-                is_telling = patterns is not _QUERY_VALUES and _is_telling(value, patterns is _PASSWORDS)
+                is_telling = pattern not in _QUERY_VALUES and _is_telling(value, pattern in _PASSWORDS)
                 yield _Secret(max(match.start() - len("private_"), 0), start, end, is_telling)
     for first, last in _around_random_runs(text):
         for lead, start, end, is_telling in keys_in(text[first:last]):
@@ -218,7 +220,10 @@ def _keys_in(text: str) -> list[_Secret]:
     """Those known by their shape, in a short stretch of text."""
     is_blob = len(text) > _LONGEST_KEY and _BASE64.fullmatch(text)
     keys = []
-    for pattern in (_KEY, *(() if is_blob or len(text) > 10 * _LONGEST_KEY else _library_patterns())):
+    for pattern in (
+        _KEY,
+        *(() if is_blob or len(text) > 10 * _LONGEST_KEY else _library_patterns().likely(text)),
+    ):
         for match in pattern.finditer(text):
             # Some of the library's patterns capture the value, and others only a part of its prefix.
             is_value = match.lastindex == 1 and len(match[1]) >= 2 * _HEAD
@@ -239,9 +244,8 @@ def _is_telling(value: str, is_password: bool) -> bool:
 def _around_random_runs(text: str) -> Iterator[Stretch]:
     """A key holds many letters and digits in a row. Its patterns are too slow to try everywhere."""
     first = last = 0
-    for run in _LONG_RUN.finditer(text.encode("ascii", "replace").translate(_SIEVE)):
-        start, end = run.span()
-        if _WORDS.fullmatch(text, start, min(end, start + _AROUND)) and (
+    for start, end in _long_runs(text):
+        if _WORDS.fullmatch(text, start, start + _AROUND if end - start > _AROUND else end) and (
             end - start < 32 or text[start:end].isalpha()
         ):
             continue
@@ -254,15 +258,27 @@ def _around_random_runs(text: str) -> Iterator[Stretch]:
         yield first, last
 
 
+def _long_runs(text: str) -> Iterable[Stretch]:
+    """Of ASCII letters and digits."""
+    if len(text) < _SHORTEST_RUN:
+        return ()
+    raw = np.frombuffer(b" %b " % text.encode("ascii", "replace"), np.uint8)
+    starts_run = is_between(raw | np.uint8(0x20), "a", "z") | is_between(raw, "0", "9")
+    for length in (1, 2, 4, 8):  # Each step doubles the length, up to the shortest.
+        starts_run = starts_run[:-length] & starts_run[length:]
+    edges = (starts_run[1:] != starts_run[:-1]).nonzero()[0]
+    return zip(edges[::2].tolist(), (edges[1::2] + _SHORTEST_RUN - 1).tolist(), strict=True)
+
+
 @cache
-def _library_patterns() -> list[re.Pattern[str]]:
+def _library_patterns() -> Screen:
     """Only the patterns of detect-secrets: its scanner can send what it finds away to be verified."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
     from detect_secrets.plugins.base import RegexBasedDetector
 
     kinds = get_mapping_from_secret_type_to_class().values()
     detectors = [detector for kind in kinds if isinstance(detector := kind(), RegexBasedDetector)]
-    return [pattern for detector in detectors for pattern in detector.denylist]
+    return Screen([pattern for detector in detectors for pattern in detector.denylist])
 
 
 def _with_masks(text: str, stretches: Iterable[Stretch]) -> str:
