@@ -220,10 +220,8 @@ def _keys_in(text: str) -> list[_Secret]:
     """Those known by their shape, in a short stretch of text."""
     is_blob = len(text) > _LONGEST_KEY and _BASE64.fullmatch(text)
     keys = []
-    for pattern in (
-        _KEY,
-        *(() if is_blob or len(text) > 10 * _LONGEST_KEY else _library_patterns().likely(text)),
-    ):
+    of_library = () if is_blob or len(text) > 10 * _LONGEST_KEY else _library_patterns().likely(text)
+    for pattern in (_KEY, *of_library):
         for match in pattern.finditer(text):
             # Some of the library's patterns capture the value, and others only a part of its prefix.
             is_value = match.lastindex == 1 and len(match[1]) >= 2 * _HEAD
