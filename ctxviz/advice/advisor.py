@@ -4,18 +4,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ctxviz.advice.comparison import compare
+from ctxviz.advice.options import Option, options_for, today_of
 from ctxviz.advice.planner import Planner
-from ctxviz.advice.plans import Advice
+from ctxviz.advice.plans import Action, Advice
 from ctxviz.advice.survey import Profile, Source, Surveyed, profile_of, read_source
 from ctxviz.advice.trials import Change, Today, Trial, try_changes
 from ctxviz.analysis.assumptions import Assumptions, Price
-from ctxviz.model import CtxvizError, LogError
+from ctxviz.model import CtxvizError, LogError, Session, memoized
 from ctxviz.model.index import own_calls
 from ctxviz.readers import sources_of
 
@@ -61,6 +62,23 @@ def advise(
     runner.replay(planners, Planner.one_more_each_time, "together")
     runner.replay(planners, Planner.final_sets, "again")
     return Advice([planner.plan() for planner in planners], [], runner.refused)
+
+
+def change_behind(action: Action, session: Session, prices: tuple[Price, ...] = ()) -> tuple[Today, Change]:
+    """For an action that was advised on this session alone: how the agent is set, and what would change."""
+    today, options = _options_of(session)(prices)
+    return today, next(each.change for each in options if (each.id, each.title) == (action.id, action.title))
+
+
+@memoized
+def _options_of(session: Session) -> Callable[[tuple[Price, ...]], tuple[Today, list[Option]]]:
+    @lru_cache(1)
+    def options(prices: tuple[Price, ...]) -> tuple[Today, list[Option]]:
+        profile = profile_of(session, Assumptions(prices))
+        today = today_of(profile.agent, [profile])
+        return today, options_for(today, [profile], [sum(len(each.calls) for each in session.threads)])
+
+    return options
 
 
 class _Job(NamedTuple):

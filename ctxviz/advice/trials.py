@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ctxviz.advice.agents import AGENTS, Agent, Cap
 from ctxviz.advice.caching import BreakKind, bought_lifetime, main_model, saved_by_mending
@@ -22,6 +23,7 @@ from ctxviz.analysis.assumptions import Assumptions
 from ctxviz.analysis.cost import modelled_cost
 from ctxviz.analysis.faults import count_faults, user_text_lost
 from ctxviz.analysis.findings.audience import READY_MADE
+from ctxviz.analysis.run import Replay, Run
 from ctxviz.engine import Policy, replay_thread
 from ctxviz.engine.stages import Compact
 from ctxviz.engine.stages.base import Runnable
@@ -102,6 +104,15 @@ def try_changes(
     return Trial(sums[:, 0].tolist(), faults, unfit, parts)
 
 
+def replay_change(session: Session, today: Today, change: Change, assumptions: Assumptions) -> Replay:
+    """The replay behind a change's figures. Mended breaks are not in it, since they change no timeline."""
+    runs = tuple(
+        _Replayer(thread, np.ones(len(thread.calls), np.bool_), today, assumptions).run(change, assumptions)
+        for thread in session.threads
+    )
+    return Replay(session, runs[0].policy, assumptions, runs)
+
+
 def trigger_tokens(agent: Agent, value: float | None, window: int) -> int:
     """The prompt size above which the agent compacts, with that value of its setting."""
     stage = agent.compaction if value is None else agent.compact_at.applied(agent.compaction, value)
@@ -132,12 +143,20 @@ class _Replayer:
         known: dict[Change, tuple[float, int, int]] = {}
         for replayed, sharing in by_replay.items():
             assumptions = Assumptions(self._prices, replayed.lifetime)
-            timeline = self._timeline(replayed, assumptions)
+            timeline = self._run(replayed, assumptions).timeline
             known |= {change: self._figures_of(timeline, change, assumptions) for change in sharing}
             if not timeline.is_recording:
                 # Its results refer back to it, and that cycle would wait for the garbage collector.
                 timeline.memo.clear()
         return [known[change] for change in bearing]
+
+    def run(self, change: Change, assumptions: Assumptions) -> Run:
+        change = self._bearing(change)
+        lifetime = change.lifetime or assumptions.lifetime_seconds
+        run = self._run(change, replace(assumptions, lifetime_seconds=lifetime))
+        if not change.without:
+            return run
+        return Run(without_parts(run.timeline, change.without), run.policy, run.assumptions)
 
     def _figures_of(
         self, timeline: Timeline, change: Change, assumptions: Assumptions
@@ -198,7 +217,7 @@ class _Replayer:
             )
         return bool(new_tasks(self._thread) if habit == "clear-between-tasks" else explorations(self._thread))
 
-    def _timeline(self, change: Change, assumptions: Assumptions) -> Timeline:
+    def _run(self, change: Change, assumptions: Assumptions) -> Run:
         thread = self._thread
         if self._agent:
             policy = self._agent.policy(change.compact_at, change.output_cap, change.mcp_output_cap)
@@ -207,7 +226,7 @@ class _Replayer:
         elif change.policy:
             policy = change.policy
         else:
-            return Timeline.recorded(thread)
+            return Run(Timeline.recorded(thread), Policy.preset("recorded"), assumptions)
         stages: list[Runnable] = list(policy.stages)
         if "compact-on-return" in change.habits:
             stages = [CompactOnReturn(cold_returns(thread, assumptions), stages)]
@@ -216,4 +235,5 @@ class _Replayer:
             Clear(thread) if "clear-between-tasks" in change.habits else None,
             Delegate(thread) if "delegate-exploring" in change.habits else None,
         ]
-        return replay_thread(thread, policy, assumptions.cache, stages=[*filter(None, firsts), *stages])
+        timeline = replay_thread(thread, policy, assumptions.cache, stages=[*filter(None, firsts), *stages])
+        return Run(timeline, policy, assumptions)

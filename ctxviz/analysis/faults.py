@@ -109,11 +109,10 @@ def _with_excerpts(
 
 def _left_for_unseen_summary(timeline: Timeline) -> Flags:
     """Per span: whether a summary with no text to check, modelled or encrypted, took its place."""
-    if not timeline.is_recording:
-        return np.asarray(timeline.reason == Reason.SUMMARISED)
     summaries = timeline.of_kind(Kind.SUMMARY)
     calls = [span.start for span in summaries if span.block.opaque or not span.block.text]
-    return np.asarray((timeline.reason == Reason.COMPACTED) & np.isin(timeline.end, calls))
+    was_compacted = (timeline.reason == Reason.COMPACTED) & np.isin(timeline.end, calls)
+    return np.asarray(was_compacted | (timeline.reason == Reason.SUMMARISED))
 
 
 class FaultCounts(NamedTuple):
@@ -257,8 +256,8 @@ def user_text_lost(timeline: Timeline) -> Floats:
     for index in np.flatnonzero((weights > 0) & (timeline.form == Form.EXCERPT)):
         shown[index] = min(weights[index], len(timeline.spans[index].block.text.split()))
     missing = written - timeline.sum_live(shown)
-    if timeline.is_recording:
-        missing -= _carried_over(timeline, n_words)
+    if timeline.stand_in.any():
+        missing -= _carried_over(Timeline.recorded(timeline.thread), n_words)
     np.divide(missing.clip(min=0), written, out=lost, where=written > 0)
     return lost
 

@@ -32,6 +32,8 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
         stages: Any of those in `ctxviz.stages`.
         rules: Each `Rule` sets the slot, priority or pin of some blocks.
         recall: Give the model a tool that fetches evicted text, by the id in its placeholder or by search.
+        keeps_compactions: In a replay, leave the agent's own compactions and masking in place, and run the
+            stages on top. An `Assembler` always follows them.
     """
 
     name: str = "custom"
@@ -42,6 +44,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     stages: tuple[AnyStage, ...] = ()
     rules: tuple[Rule, ...] = ()
     recall: bool = False
+    keeps_compactions: bool = False
 
     def __post_init__(self) -> None:
         if self.window is not None and not (isinstance(self.window, int) and 0 < self.window <= MAX_WINDOW):
@@ -99,7 +102,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
         """The text of its policy file."""
         fields = msgspec.to_builtins(self)
         set_fields = {name: value for name, value in fields.items() if value not in (None, ())}
-        for name in ("as_recorded", "recall"):
+        for name in ("as_recorded", "recall", "keeps_compactions"):
             if not set_fields[name]:
                 del set_fields[name]
         tables = {name: set_fields.pop(name, ()) for name in ("stages", "rules")}
@@ -124,14 +127,18 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     def with_stage(self, stage: AnyStage) -> "Policy":
-        """With one more stage, in the place where it works best."""
+        """With one more stage, in the place where it works best. The recording keeps its compactions."""
         _check_stage(stage)
         places = list(STAGES.values())
         later = (
             i for i, other in enumerate(self.stages) if places.index(type(other)) > places.index(type(stage))
         )
         place = next(later, len(self.stages))
-        return self.replace(stages=(*self.stages[:place], stage, *self.stages[place:]), as_recorded=False)
+        return self.replace(
+            stages=(*self.stages[:place], stage, *self.stages[place:]),
+            as_recorded=False,
+            keeps_compactions=self.keeps_compactions or self.as_recorded,
+        )
 
     def budget(self, default_window: int) -> Budget:
         """Tokens per slot, in its own window or else the default."""

@@ -67,7 +67,8 @@ class Recoverer:
                 excerpts.append(span)
             if key in window.originals and window.originals[key].is_live:
                 excerpts.append(window.originals[key].shown)
-            if window.why_left.get(key, Reason.NOT_LOADED) is not Reason.NOT_LOADED:
+            # What the agent removed itself, it went without in the recording too.
+            if window.items[key] and window.why_left.get(key, Reason.NOT_LOADED) is not Reason.NOT_LOADED:
                 lost.append(source)
         if any(subject in facts.needs.held_in(span.block.text) for span in excerpts if span.block.text):
             return -1

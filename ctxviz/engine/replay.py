@@ -91,7 +91,7 @@ def replay_thread(
     """
     if policy.as_recorded:
         return _held_to_window(recording(thread, policy.rules), policy)
-    feed = feed_of(thread, policy.rules, embed)
+    feed = feed_of(thread, policy.rules, embed, keeps_compactions=policy.keeps_compactions)
     stages = policy.stages if stages is None else stages
     engine = Engine(feed, budget_for(thread, policy), stages, pin_task=policy.pin_task, recall=policy.recall)
     agent, missed = Recoverer(thread, engine.window), list[int]()
@@ -99,6 +99,8 @@ def replay_thread(
         engine.step(step, cache, missed)
         if recovers:
             missed = agent.missed(step.call)
+    if policy.keeps_compactions:
+        _add_never_sent(engine.window, Timeline.recorded(thread))
     return engine.window.timeline(thread, engine.overflows, agent.recoveries)
 
 
@@ -113,9 +115,16 @@ def recording(thread: Thread, rules: tuple[Rule, ...] = ()) -> Timeline:
     return _prepared(thread).recording(rules) if moves_blocks else Timeline.recorded(thread)
 
 
-def feed_of(thread: Thread, rules: tuple[Rule, ...] = (), embed: Embed | None = None) -> Feed:
-    """Every step of the thread with its own compactions undone, worked out once per set of rules."""
-    return _prepared(thread).feed(rules, embed)
+def feed_of(
+    thread: Thread,
+    rules: tuple[Rule, ...] = (),
+    embed: Embed | None = None,
+    *,
+    keeps_compactions: bool = False,
+) -> Feed:
+    """Every step of the thread, by default with its own compactions undone. Made once per set of rules."""
+    prepared = _prepared(thread)
+    return (prepared.feed_as_recorded if keeps_compactions else prepared.feed)(rules, embed)
 
 
 def manual_compactions(thread: Thread) -> set[int]:
@@ -148,6 +157,7 @@ class _Prepared:
     def __init__(self, thread: Thread) -> None:
         self.recording = lru_cache(_VARIANTS_KEPT)(partial(_remapped, thread))
         self.feed = lru_cache(_VARIANTS_KEPT)(partial(_whole_feed, thread))
+        self.feed_as_recorded = lru_cache(_VARIANTS_KEPT)(partial(_feed_as_recorded, thread))
         self.cache_states = lru_cache(_VARIANTS_KEPT)(lambda what_if: cache_clock(thread, what_if).states())
 
 
@@ -181,6 +191,22 @@ def _whole_feed(thread: Thread, rules: tuple[Rule, ...], embed: Embed | None) ->
         step = feed.advance(call, arrived, departed)
         step.asks_to_compact = step.call in manual
     return feed
+
+
+def _feed_as_recorded(thread: Thread, rules: tuple[Rule, ...], embed: Embed | None) -> Feed:
+    feed, spans = Feed(rules, embed, is_shared=True), thread.spans
+    for call in thread.calls:
+        reasons = dict(call.departures)
+        arrived = [spans[index] for index in call.arrivals if index not in reasons]
+        feed.advance(call, arrived, [(spans[index], reason) for index, reason in reasons.items()])
+    return feed
+
+
+def _add_never_sent(window: Window, recorded: Timeline) -> None:
+    """Blocks that came just before a compaction. No stage saw them, but a later reply may miss them."""
+    for span in recorded.where(recorded.start == recorded.end):
+        window.exits.append((len(window.spans), span.start, recorded.why_left(span.source)))
+        window.spans.append(span)
 
 
 def _with_unlogged_history(thread: Thread) -> list[Span]:

@@ -1,14 +1,15 @@
 """What a run's totals mean, in the same words in the dashboard, the terminal and the shared page."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from ctxviz.analysis.assumptions import Assumptions
 from ctxviz.analysis.cost import is_in_total
 from ctxviz.analysis.promise import promise_of
 from ctxviz.analysis.run import Replay, Run
 from ctxviz.analysis.totals import Totals
-from ctxviz.analysis.wording import counted, dollars
+from ctxviz.analysis.wording import counted, dollars, duration
 from ctxviz.engine import Policy
 
 SAME_AGENT = (
@@ -55,7 +56,22 @@ def promised_beside_billed(runs: Iterable[Run]) -> str:
 def left_out_of_bill(totals: Totals) -> str:
     if totals.billed_cost_usd is None or not totals.unbilled_calls:
         return ""
-    return f"leaves out {totals.unbilled_calls:,} of {totals.calls:,} calls, which lack usage or a price"
+    lack = "no usage in the log" if not totals.unpriced_calls else "no known price"
+    if 0 < totals.unpriced_calls < totals.unbilled_calls:
+        lack += " or no usage in the log"
+    return f"leaves out {totals.unbilled_calls:,} of {totals.calls:,} calls, with {lack}"
+
+
+def what_ifs_in_words(assumptions: Assumptions, quoted: Callable[[str], str] = str) -> str:
+    """Such as "with no cache", or empty if there is none. `quoted` is given a model's name."""
+    seconds = assumptions.lifetime_seconds
+    parts = (
+        assumptions.model and f"priced as {quoted(assumptions.model)}",
+        assumptions.no_cache and "with no cache",
+        seconds is not None and f"with a cache that lasts {duration(seconds)}",
+        not assumptions.outside_events and "without the misses that the cache rules do not explain",
+    )
+    return " and ".join(part for part in parts if part)
 
 
 def beside_the_bill(recording: Run) -> str:

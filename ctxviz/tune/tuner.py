@@ -52,7 +52,7 @@ def tune(
         raise CtxvizError("the fault limit must be from 0% to 100% of the calls")
     limit = None if beat else FAULT_LIMIT if fault_limit is None else fault_limit
     deadline = time.time() + time_limit
-    base = base or beat or Policy.preset(DEFAULT_POLICY)
+    base = (base or beat or Policy.preset(DEFAULT_POLICY)).replace(keeps_compactions=False)
     beat = beat.sized(beat.window or base.window) if beat else as_recorded(base).sized(base.window)
     panel = Panel(sources_of(sessions_or_paths), executor or InlineExecutor())
     shown = 0.0

@@ -8,6 +8,7 @@ import re
 from base64 import b64encode
 from collections.abc import Callable
 from functools import partial
+from secrets import token_hex
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +35,11 @@ _HEADER_HEIGHT, _ROW_HEIGHT = 35, 28
 _MOST_NOTICES = 4
 _FORMATS = {COUNT: "%,d", DOLLARS: "$%,.2f", PERCENT: "percent"}
 _CHART_CONFIG = {"displayModeBar": False}
+# Once more after a pause, since charts that are still being drawn push the element down.
+_SCROLL = """<script>/* {mark} */
+for (const pause of [0, 300])
+    setTimeout(() => document.querySelector(".st-key-{key}")?.scrollIntoView(), pause);
+</script>"""
 
 
 def literal(text: str) -> str:
@@ -58,6 +64,14 @@ def show_notices(state: State) -> None:
     if len(state.notices) > _MOST_NOTICES:
         with st.expander(f"{len(state.notices) - _MOST_NOTICES:,} more"):
             st.text("\n".join(text for _, text in state.notices[_MOST_NOTICES:]))
+
+
+def reveal(state: State) -> None:
+    """Scrolls to the element that the last press asked for, so that its result is in view."""
+    if key := state.revealed:
+        state.revealed, state.kept["scroll"] = "", _SCROLL.format(key=key, mark=token_hex(4))
+    # The script stays, unchanged and so not run again, lest a quick redraw take it away too early.
+    st.container(key="scroll").html(state.kept.get("scroll", "<i></i>"), unsafe_allow_javascript=True)
 
 
 def show_change(

@@ -19,6 +19,11 @@ _TEXT_HEIGHT = 330
 
 
 def show_call(scene: Scene) -> None:
+    with st.container(key="inspector"):
+        _show_call(scene)
+
+
+def _show_call(scene: Scene) -> None:
     timeline, call = scene.side.run.timeline, scene.call
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"Call {call + 1:,} of {timeline.n_calls:,}, {scene.side.name.lower()}", anchor=False)

@@ -15,7 +15,7 @@ import msgspec
 import streamlit as st
 from cachetools import TTLCache
 
-from ctxviz.engine import PRESETS, Policy
+from ctxviz.engine import DEFAULT_POLICY, PRESETS, Policy
 from ctxviz.engine.policy import MAX_FILE_BYTES
 from ctxviz.engine.stages import AnyStage, Sandwich
 from ctxviz.model import CtxvizError, PolicyError
@@ -26,6 +26,7 @@ _PARAMETERS = {
     "session": "session",
     "view": "view",
     "side": "side",
+    "tried": "try",
     "thread": "thread",
     "call": "call",
     "block": "block",
@@ -155,7 +156,8 @@ def _with_parameter(policy: Policy, parameter: str, text: str) -> Policy:
 
 def _take(state: State, given: dict[str, str]) -> None:
     """Each part that is not valid is left at its default, and named."""
-    policy, problems = _BLANK.policy, []
+    is_sized = given.keys() & {"window", "ratios"}
+    policy, problems = Policy.preset(DEFAULT_POLICY) if is_sized else _BLANK.policy, []
     for parameter in filter(given.__contains__, _POLICY_PARAMETERS):
         try:
             policy = _with_parameter(policy, parameter, given[parameter])

@@ -26,8 +26,26 @@ _RULES = """
 /* This toolbar would cover the filters, and search one page alone. A toast would cover the uploader. */
 .st-key-listing [data-testid="stElementToolbar"] { display: none }
 [data-testid="stToastContainer"] { top: auto !important; bottom: 1rem }
-/* Hidden: the holder of the page's script and of the redraw's number (see echoes.py). */
-[data-testid="stLayoutWrapper"]:has(> .st-key-script) { display: none }
+/* Hidden: the holders of scripts and of the redraw's number (see echoes.py). */
+[data-testid="stLayoutWrapper"]:has(> .st-key-script, > .st-key-scroll) { display: none }
+/* What is scrolled to must not end up under the top bar. */
+[class*="st-key-"] { scroll-margin-top: 4.2rem }
+/* The headline shares the first screen with the chart. */
+.st-key-session-title [data-testid="stText"] * {
+    font-size: 1.15rem; font-weight: 600;
+    white-space: nowrap !important; overflow: hidden; text-overflow: ellipsis
+}
+.st-key-answers [data-testid="stColumn"] > div > div > div { padding: 0.6rem 0.8rem }
+.st-key-answers :is(h3, h5) { padding: 0.1rem 0 0.2rem }
+.st-key-answers [data-testid="stMarkdownContainer"], .st-key-answers [data-testid="stCaptionContainer"] {
+    margin-bottom: 0
+}
+.st-key-answers p { margin-bottom: 0; font-size: 0.875rem; line-height: 1.35 }
+.st-key-answers button { min-height: 1.9rem; padding-block: 0 }
+.st-key-figures { padding-block: 0.5rem }
+/* The views of the window stand apart from the questions. */
+.st-key-view button:nth-last-child(4) { margin-right: 1rem; border-radius: 0 0.5rem 0.5rem 0 }
+.st-key-view button:nth-last-child(3) { border-radius: 0.5rem 0 0 0.5rem }
 /* A fade on each outdated element slows every redraw. One timer dims them all, if the wait is long. */
 [data-stale="true"] { opacity: var(--outdated, 1) !important; transition: none !important }
 [data-test-script-state="running"] { animation: dim 0s 0.5s forwards }

@@ -14,7 +14,7 @@ from ctxviz.engine.stages import STAGES
 from ctxviz.engine.stages.base import Stage
 from ctxviz.model import INPUT_SLOTS, Kind, PolicyError
 from ctxviz.ui.elements import bind
-from ctxviz.ui.state import State
+from ctxviz.ui.state import State, named_truly
 
 
 def show_stage_controls(state: State) -> None:
@@ -76,7 +76,7 @@ def show_rule_controls(state: State) -> None:
 def _add_stage(state: State, name: str | None) -> None:
     if name:
         stage: Any = STAGES[name]()
-        state.edit_policy(stages=state.policy.with_stage(stage).stages, as_recorded=False)
+        state.use_policy(named_truly(state.policy.with_stage(stage)))
 
 
 def _show_stage(state: State, place: int, stage: Stage) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from ctxviz.analysis.wording import counted
-from ctxviz.engine import PRESETS, RATIO_PRESETS
+from ctxviz.engine import PRESETS, RATIO_PRESETS, budget_for
 from ctxviz.engine.policy import MAX_WINDOW
 from ctxviz.model import Slot
 from ctxviz.providers import thread_window
@@ -16,6 +16,7 @@ from ctxviz.ui.scene import Scene
 from ctxviz.ui.state import State, preset_like
 from ctxviz.ui.what_ifs import show_what_if_controls
 
+PRICES_SECTION = "section-prices"
 _CUSTOM = "custom"
 _WINDOW_BASIS = {"stated": "as the log states", "model": "the model's", "assumed": "assumed"}
 _SLOT_HELP = {
@@ -52,8 +53,8 @@ def show_sidebar(scene: Scene) -> None:
             "The calls that share one window. The main agent, each sub-agent and each side call has its own.",
         )
         _show_budget_controls(scene)
-        for title, show in _SECTIONS.items():
-            section = st.expander(title, key=f"section-{title}", on_change="rerun")
+        for key, (title, show) in _SECTIONS.items():
+            section = st.expander(title, key=key, on_change="rerun")
             if section.open:
                 with section:
                     show(state)
@@ -98,8 +99,8 @@ def _choose_preset(state: State, name: str) -> None:
 
 
 def _show_sliders(scene: Scene) -> None:
-    state, run = scene.state, scene.replayed
-    effective = run.budget.effective(int(run.timeline.slot_tokens[scene.call, Slot.SYSTEM]))
+    state, budget = scene.state, budget_for(scene.thread, scene.state.policy)
+    effective = budget.effective(int(scene.replayed.timeline.slot_tokens[scene.call, Slot.SYSTEM]))
 
     def move(slot: Slot, share: int) -> None:
         state.edit_policy(ratios=state.policy.ratios.moved(slot, share))
@@ -107,7 +108,7 @@ def _show_sliders(scene: Scene) -> None:
     with st.container(gap=None):
         for slot in Slot:
             st.slider(
-                f"{slot.label}: {run.budget.nominal[slot]:,} → {effective[slot]:,} tokens",
+                f"{slot.label}: {budget.nominal[slot]:,} → {effective[slot]:,} tokens",
                 0,
                 100,
                 format="%d%%",
@@ -117,7 +118,7 @@ def _show_sliders(scene: Scene) -> None:
 
 
 _SECTIONS = {
-    "Stages": show_stage_controls,
-    "Rules": show_rule_controls,
-    "Prices and what-ifs": show_what_if_controls,
+    "section-stages": ("Stages", show_stage_controls),
+    "section-rules": ("Rules", show_rule_controls),
+    PRICES_SECTION: ("Prices and what-ifs", show_what_if_controls),
 }

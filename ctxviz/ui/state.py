@@ -17,6 +17,7 @@ from ctxviz.ui import catalog
 from ctxviz.ui.echoes import Echoes
 
 SIDES = ("Recorded", "Replayed")
+RECORDED = "recorded"
 _KEY = "state"
 Content = TypeVar("Content")
 
@@ -31,7 +32,7 @@ class State:
     """The recorded span whose text is shown."""
     view: str = "Slots"
     side: str = SIDES[0]
-    policy: Policy = field(default_factory=lambda: Policy.preset(DEFAULT_POLICY))
+    policy: Policy = field(default_factory=lambda: Policy.preset(RECORDED))
     assumptions: Assumptions = AS_RECORDED
     phrases: tuple[str, ...] = ()
     tracked_blocks: tuple[Annotated[int, Meta(ge=0)], ...] = ()
@@ -42,7 +43,11 @@ class State:
     is_playing: bool = False
     is_following: bool = False
     before_trial: Policy | None = None
-    """The policy before "Try it" added a stage."""
+    """The policy before "Try it" changed it."""
+    tried: str = ""
+    """The id of a change to the agent that "Try it" shows in the place of the policy."""
+    revealed: str = ""
+    """The key of an element to scroll to, once."""
     notices: list[tuple[bool, str]] = field(default_factory=list)
     """Messages for the user: whether each is an error, and its plain text."""
     opened: dict[str, str] = field(default_factory=dict)
@@ -65,6 +70,7 @@ class State:
     """What views keep for this tab, such as a tuner's result."""
 
     def open_session(self, key: str) -> None:
+        self.end_trial()
         self.session, self.is_following, self.notices = key, False, []
         self.open_thread(0)
 
@@ -72,15 +78,31 @@ class State:
         self.thread, self.call, self.block, self.tracked_blocks = index, None, -1, ()
         self.is_playing = False
 
+    def open_view(self, view: str) -> None:
+        self.view = view
+
     def select(self, call: int, block: int = -1) -> None:
         self.call, self.block = call, block
 
     def use_policy(self, policy: Policy) -> None:
         """Whoever changes the policy wants to see what it does, so the details turn to the replay."""
         self.policy, self.before_trial, self.notices, self.side = policy, None, [], SIDES[1]
+        self.tried = ""
 
     def edit_policy(self, **changes: Any) -> None:
-        self.use_policy(named_truly(self.policy.replace(**changes)))
+        """The recording obeys no budget, so a new window or ratio brings in the default preset."""
+        policy = policy_to_beat(self) if changes.keys() & {"window", "ratios"} else self.policy
+        self.use_policy(named_truly(policy.replace(**changes)))
+
+    def close_replay(self) -> None:
+        self.use_policy(preset_like(self.policy, RECORDED))
+
+    @property
+    def is_trying(self) -> bool:
+        return bool(self.tried or self.before_trial)
+
+    def end_trial(self) -> None:
+        self.policy, self.before_trial, self.tried = self.before_trial or self.policy, None, ""
 
 
 def named_truly(policy: Policy) -> Policy:

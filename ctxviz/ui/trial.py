@@ -1,62 +1,100 @@
-"""The "Try it" button: adding one stage to the policy, and showing what that changed."""
+"""The "Try it" buttons: each makes one change to what is shown, and a banner says what it did."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import streamlit as st
 
-from ctxviz.analysis.findings.cures import trial_policy
+from ctxviz.advice.advisor import change_behind
+from ctxviz.advice.plans import Action
+from ctxviz.analysis.findings.cures import with_cure
 from ctxviz.analysis.positions import tracked
-from ctxviz.analysis.run import Run
+from ctxviz.analysis.run import Replay
 from ctxviz.analysis.wording import dollars
 from ctxviz.engine import Policy
-from ctxviz.engine.stages import AnyStage, Sandwich
+from ctxviz.engine.stages import AnyStage, Sandwich, StablePrefix
 from ctxviz.report.verdicts import cost_change, fault_range
 from ctxviz.ui.elements import prose
-from ctxviz.ui.scene import Scene, run_of
-from ctxviz.ui.state import named_truly
+from ctxviz.ui.scene import Scene
+from ctxviz.ui.state import State, named_truly
+
+_TOP = "title"
+"""The key of the row that the banner stands under."""
 
 
-def baseline_policy(scene: Scene) -> Policy:
-    return trial_policy(scene.thread, scene.state.policy)
+def offer_action(scene: Scene, action: Action, key: str) -> None:
+    """A button for advice on the open session. Breaks that only the agent's code can mend have no replay."""
+    state = scene.state
+    _, change = change_behind(action, scene.session, state.assumptions.prices)
+    if change.policy:
+        start = partial(_try_policy, state, change.policy)
+    elif not change.mended:
+        start = partial(try_change, state, action.id)
+    elif all(kind.volatile for kind in change.mended):
+        start = partial(try_stage, state, StablePrefix())
+    else:
+        return
+    st.button("Try it", f"try-{key}", "Lay a replay with this change beside the recording.", on_click=start)
 
 
-def start_trial(scene: Scene, stage: AnyStage) -> None:
-    state, before = scene.state, baseline_policy(scene)
-    if state.before_trial is not None and stage in state.policy.stages:
-        return  # After a second press, Undo would go back to a policy that already has the stage.
-    state.use_policy(named_truly(before.with_stage(stage)))
-    state.before_trial = before
+def offer_stage(state: State, stage: AnyStage, key: str) -> None:
+    meaning = f"Add the {stage.stage_name()} stage, and see cost and faults change."
+    st.button("Try it", f"try-{key}", meaning, on_click=try_stage, args=(state, stage))
+
+
+def try_change(state: State, name: str) -> None:
+    """`name` is an action's id or LONGER_CACHE. The sidebar's policy stays as it is."""
+    state.end_trial()
+    state.tried, state.side, state.revealed = name, "Replayed", _TOP
+
+
+def try_stage(state: State, stage: AnyStage) -> None:
+    if stage not in state.policy.stages:
+        _try_policy(state, named_truly(with_cure(state.policy, stage)))
+    state.revealed = _TOP
     if isinstance(stage, Sandwich) and stage.instruction:
         state.quoting_stages.setdefault(state.session, []).append(stage)
 
 
-def show_trial(scene: Scene) -> None:
+def _try_policy(state: State, policy: Policy) -> None:
+    # After a second press, Undo must not go back to the policy that the first one made.
+    if policy != (before := state.policy):
+        state.use_policy(policy)
+        state.before_trial = before
+    state.revealed = _TOP
+
+
+def show_trial(scene: Scene) -> bool:
+    """The banner, if something is being tried."""
     state = scene.state
-    if state.before_trial is None:
-        return
-    before = run_of(scene.thread, state.before_trial, state.assumptions)
-    added = next((stage for stage in state.policy.stages if stage not in before.policy.stages), None)
-    name = added.stage_name() if added else "the same stage again"
-    with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.markdown(f"With **{name}** added: {changes(before, scene.replayed)}", width="stretch")
+    if trial := scene.trial:
+        st.markdown(f"**{prose(trial.title)}:** {changes(scene, trial.before, trial.after)}", width="stretch")
+        st.button("Undo", on_click=state.end_trial)
+    elif before := state.before_trial:
+        added = [stage.stage_name() for stage in state.policy.stages if stage not in before.stages]
+        is_one_more = state.policy.name.startswith(before.name) and len(added) == 1
+        title = f"With {added[0]} added" if is_one_more else "With the advised policy"
+        st.markdown(f"**{title}:** {changes(scene, scene.under(before), scene.replay)}", width="stretch")
         st.button("Keep", on_click=partial(state.use_policy, state.policy))
-        st.button("Undo", on_click=partial(state.use_policy, state.before_trial))
+        st.button("Undo", on_click=state.end_trial)
+    return bool(trial or state.before_trial)
 
 
-def changes(before: Run, after: Run, phrases: Sequence[str] = (), blocks: Sequence[int] = ()) -> str:
-    """In Markdown. Calls buried are summed over everything that is tracked."""
-    old, new = before.totals, after.totals
+def changes(scene: Scene, before: Replay, after: Replay) -> str:
+    """In Markdown, for the whole session. Calls buried are summed over all that this thread tracks."""
+    state, old, new = scene.state, before.totals, after.totals
     costs = f" from {dollars(old.modelled_cost_usd)} to **{dollars(new.modelled_cost_usd)}**"
     parts = [
         f"cost{costs if new.modelled_cost_usd is not None else ''} ({cost_change(old, new):+.0%})",
         f"fault calls from {fault_range(old)} to **{fault_range(new)}**",
     ]
-    if old.overflow_calls != new.overflow_calls:
+    # The recording has no reserve to overflow into.
+    if old.overflow_calls != new.overflow_calls and not before.policy.as_recorded:
         parts.append(f"overflows from {old.overflow_calls:,} to **{new.overflow_calls:,}**")
     if any(isinstance(stage, Sandwich) for stage in after.policy.stages):
+        timelines = (each.threads[state.thread].timeline for each in (before, after))
         was, now = (
-            sum(t.calls_buried for t in tracked(run.timeline, phrases, blocks)) for run in (before, after)
+            sum(track.calls_buried for track in tracked(timeline, state.phrases, state.tracked_blocks))
+            for timeline in timelines
         )
         parts.append(f"calls buried, over all that is tracked, from {was:,} to **{now:,}**")
     return prose(f"{', '.join(parts)}. All modelled.")

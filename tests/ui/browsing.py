@@ -11,6 +11,8 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ctxviz.ui.views import GROUPS, VIEWS, group_of
+
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "sample_sessions"
 CTXVIZ = (sys.executable, "-m", "ctxviz")
@@ -137,6 +139,11 @@ class Tab:
         raise AssertionError(f"a click at ({x}, {y}) does nothing")
 
     def view(self, name):
+        """A view, or a side. A view that shares a question with others takes a click on that first."""
+        if name in VIEWS and group_of(name) != name:
+            self.click(group_of(name), "radio")
+            if len(GROUPS[group_of(name)]) == 1:
+                return self
         return self.click(name, "radio")
 
     def choose(self, key, option):

@@ -98,3 +98,9 @@ def open_tab(browser, spare_tabs):
 @pytest.fixture
 def tab(server, open_tab):
     return open_tab(server)
+
+
+@pytest.fixture
+def replay_tab(server, open_tab):
+    """With a replay beside the recording."""
+    return open_tab(server, "?policy=batched")

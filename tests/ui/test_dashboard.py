@@ -60,7 +60,8 @@ def test_upload_a_log_move_a_slider_and_the_four_views_change(tab, tmp_path):
         assert sum(ratios(tab.settle())) == 100
 
 
-def test_a_real_log_shows_the_librarys_totals(tab, corpus):
+def test_a_real_log_shows_the_librarys_totals(replay_tab, corpus):
+    tab = replay_tab
     log = corpus / "codex/rollout-v0.142-spark-compact.jsonl"
     totals = ctxviz.replay(ctxviz.load(log)).totals
     shown = figures(tab.upload(log))
@@ -85,7 +86,7 @@ def test_sliders_show_nominal_and_effective_tokens(tab):
 
 
 def test_a_window_too_large_to_matter_offers_a_smaller_one(open_tab, server):
-    tab = open_tab(server, "?session=scripted-korean-chat")
+    tab = open_tab(server, "?session=scripted-korean-chat&policy=batched")
     assert figures(tab)["evictions"] == "0"
     assert figures(tab.click("nothing is evicted"))["evictions"] != "0"
 
@@ -117,7 +118,7 @@ def test_any_blocks_text_can_be_read(open_tab, server):
 
 
 def test_a_fault_leads_to_its_block(open_tab, server):
-    tab = open_tab(server, "?view=Evictions")
+    tab = open_tab(server, "?view=Evictions&policy=batched")
     header, first, *_ = csv.reader(io.StringIO(tab.download("CSV, 3 rows").decode("utf-8-sig")))
     assert header[:2] == ["Needed at", "String or file"]
     assert f"Call {first[0]} of 123" in click_row(tab, "faults", 0).text()
@@ -125,7 +126,7 @@ def test_a_fault_leads_to_its_block(open_tab, server):
 
 
 def test_a_volatile_value_is_shown_side_by_side_and_cured(open_tab, server):
-    tab = open_tab(server, "?session=scripted-support-bot&view=Cache")
+    tab = open_tab(server, "?session=scripted-support-bot&view=Cache&policy=batched")
     tab.page.locator("mark").nth(1).wait_for()
     before, after = tab.page.locator("mark").all_inner_texts()
     assert before != after and before[:4] == after[:4] == "2026"
@@ -168,7 +169,8 @@ def test_every_stage_has_controls_and_the_result_can_be_exported(open_tab, serve
     assert ctxviz.Policy.from_toml(tab.download("policy.toml")).stages == everything.stages
 
 
-def test_rules_and_what_ifs_change_the_figures(tab):
+def test_rules_and_what_ifs_change_the_figures(replay_tab):
+    tab = replay_tab
     tab.page.get_by_text("Rules", exact=True).click()
     tab.settle().widget("rule-tool").locator("input").fill("Read")
     tab.choose("rule-slot", "memory").click("Add rule")
@@ -179,14 +181,14 @@ def test_rules_and_what_ifs_change_the_figures(tab):
 
 
 def test_own_prices_for_a_log_with_none(open_tab, server):
-    tab = open_tab(server, "?session=scripted-korean-chat")
+    tab = open_tab(server, "?session=scripted-korean-chat&policy=batched")
     assert figures(tab)["cost"].endswith("tok")
     tab.page.get_by_text("Prices and what-ifs", exact=True).click()
     assert figures(tab.settle().type("price-input", "3").type("price-output", "15"))["cost"].startswith("$")
 
 
 def test_own_prices_replace_a_named_models_listed_ones(open_tab, server):
-    tab = open_tab(server, "?view=Cost")
+    tab = open_tab(server, "?view=Cost&policy=batched")
     listed = figures(tab)["cost"]
     tab.page.get_by_text("Prices and what-ifs", exact=True).click()
     assert figures(tab.settle().type("price-input", "1").type("price-output", "1"))["cost"] == listed
@@ -198,7 +200,7 @@ def test_own_prices_replace_a_named_models_listed_ones(open_tab, server):
 
 
 def test_the_tuner_finds_a_policy_that_loads_into_the_sidebar(open_tab, server):
-    tab = open_tab(server, "?view=Tune")
+    tab = open_tab(server, "?view=Tune&policy=batched")
     faults = int(figures(tab)["faults"])
     tab.type("tune-fault-limit", "10")
     tab.click("Find a better policy").click("Load it")

@@ -13,12 +13,11 @@ from ctxviz.analysis.cache import CacheUse, reported_cache
 from ctxviz.analysis.cache.plan import cache_plan
 from ctxviz.analysis.cost import modelled_cost
 from ctxviz.analysis.findings.case import Case
-from ctxviz.analysis.findings.cures import addition, trimming, trims_eagerly
+from ctxviz.analysis.findings.cures import PREFIX_KINDS, cure_for_break, trimming, trims_eagerly
 from ctxviz.analysis.findings.finding import Finding, Text, worded
 from ctxviz.analysis.health.usage import sent_spans
 from ctxviz.analysis.pricing import pricing
 from ctxviz.analysis.wording import name_calls, short_tokens
-from ctxviz.engine.stages import StablePrefix
 from ctxviz.facts.volatile import Volatile, changed_values, find_volatile
 from ctxviz.model import Flags, Form, Kind, Span, Thread
 from ctxviz.model.columns import call_models
@@ -27,8 +26,6 @@ from ctxviz.providers import cache_rules
 _LOCATED = 3
 
 RULE, TITLE = "volatile-prefix", "A changing value breaks the cache"
-_PREFIX_KINDS = (Kind.SYSTEM, Kind.INSTRUCTION_FILE)
-_MOVABLE_KINDS = (*_PREFIX_KINDS, Kind.MEMORY, Kind.REMINDER)
 _VERSIONS_COMPARED = 3
 _TIME_OF_DAY = re.compile(r":\d\d")
 
@@ -129,14 +126,14 @@ def volatile_prefix(case: Case) -> Iterator[Finding]:
         f" broke the cache at {name_calls(fields['calls'])}, and {short_tokens(fields['tokens'])} tokens "
         "were processed again.",
     )
-    cure = addition(case, StablePrefix()) if span.block.kind in _MOVABLE_KINDS else None
+    cure = cure_for_break(worst, case.run.policy)
     yield Finding.of(RULE, TITLE, text, case.advice("volatile", worst.fix), cure=cure, **fields)
 
 
 def _not_yet_costly(case: Case) -> Iterator[Finding]:
     """The prompt is too short to be cached, or the log shows only one version of its system text."""
     timeline = case.timeline
-    for index in sent_spans(timeline, *_PREFIX_KINDS)[: 2 * _VERSIONS_COMPARED].tolist():
+    for index in sent_spans(timeline, *PREFIX_KINDS)[: 2 * _VERSIONS_COMPARED].tolist():
         span = timeline.spans[index]
         if values := _values_in(case, span) if span.form is Form.WHOLE else []:
             text = worded(
@@ -189,7 +186,7 @@ def _finding(case: Case, group: BreakGroup) -> Finding:
         if group.is_key_order
         else _TITLES.get(group.cause, "Unexplained cache misses")
     )
-    cure = trimming(case) if group.cause == "evicted" and trims_eagerly(case) else None
+    cure = trimming(case.run.policy) if group.cause == "evicted" and trims_eagerly(case) else None
     advice = case.advice(_topic(case, group), example.fix) if case.agent else example.fix
     return Finding.of("cache-break", title, text, advice, cure=cure, **fields)
 

@@ -3,21 +3,26 @@
 Removing a block rewrites the cache behind it, so the obvious stage often costs more than it saves.
 """
 
+from math import isclose
+
 import numpy as np
 from msgspec.structs import replace
 
+from ctxviz.analysis.breaks import CacheBreak
 from ctxviz.analysis.findings.case import Case
 from ctxviz.analysis.health.rot import Rotten
 from ctxviz.analysis.health.usage import final_ends, first_tool_calls, is_called, sent_spans
 from ctxviz.analysis.run import Run
-from ctxviz.engine import DEFAULT_POLICY, Policy
-from ctxviz.engine.stages import AnyStage, Evict, Freshness, Pool, Progressive, Shrink
+from ctxviz.engine import Policy
+from ctxviz.engine.stages import AnyStage, Evict, Freshness, Pool, Progressive, Sandwich, Shrink, StablePrefix
 from ctxviz.engine.stages.progressive import index_line
-from ctxviz.model import Ints, Kind, Reason, Thread, Timeline
+from ctxviz.model import Ints, Kind, Reason
 from ctxviz.providers import cache_clock
 
 _BATCH_SHARES = (1.0, 0.3, 0.15, 0.05, 0.0)
 """Batch sizes to try, as shares of the largest prompt. At 1.0, clearing waits for a cold cache."""
+PREFIX_KINDS = (Kind.SYSTEM, Kind.INSTRUCTION_FILE)
+_MOVABLE_KINDS = (*PREFIX_KINDS, Kind.MEMORY, Kind.REMINDER)
 _MARGIN = 1.5
 _LEAST_SAVING = 0.01
 _MOST_BATCHES = 50
@@ -26,25 +31,19 @@ _FEWEST_TO_BATCH = 5
 _HIGH, _LOW = 0.9, 0.6
 
 
-def trial_policy(thread: Thread, policy: Policy) -> Policy:
-    """What a cure is added to. A replay undoes a recording's compactions, so a preset stands in."""
-    if not policy.as_recorded:
-        return policy
-    preset = Policy.preset(DEFAULT_POLICY if Timeline.recorded(thread).evicted.any() else "keep-all")
-    return preset.replace(
-        window=policy.window, rules=policy.rules, ratios=policy.ratios, recall=policy.recall
-    )
+def with_cure(policy: Policy, cure: AnyStage) -> Policy:
+    """The cure takes the place of any stage of its kind. Only reminders add up."""
+    is_replaced = [s == cure if isinstance(cure, Sandwich) else type(s) is type(cure) for s in policy.stages]
+    others = [stage for stage, goes in zip(policy.stages, is_replaced, strict=True) if not goes]
+    return policy.replace(stages=others).with_stage(cure)
 
 
 def is_proven(run: Run, cure: AnyStage) -> bool:
     """Whether a replay with the stage sends other prompts, and costs no more, recovery included."""
-    policy = trial_policy(run.thread, run.policy)
-    before, after = (Run.of(run.thread, p, run.assumptions) for p in (policy, policy.with_stage(cure)))
-    costs = [each.cost.total or each.cost.relative_total for each in (run, before, after)]
-    is_same = costs[1] == costs[2] and np.array_equal(
-        before.timeline.prompt_tokens, after.timeline.prompt_tokens
-    )
-    return not is_same and costs[2] <= min(costs[:2])
+    cured = Run.of(run.thread, with_cure(run.policy, cure), run.assumptions)
+    before, after = (each.cost.total or each.cost.relative_total for each in (run, cured))
+    is_same = np.array_equal(run.timeline.prompt_tokens, cured.timeline.prompt_tokens)
+    return not (is_same and isclose(before, after)) and after <= before
 
 
 def addition(case: Case, stage: AnyStage) -> AnyStage | None:
@@ -104,9 +103,17 @@ def trims_eagerly(case: Case) -> bool:
     return is_eager and int(np.count_nonzero(case.timeline.evictions)) >= _FEWEST_TO_BATCH
 
 
-def trimming(case: Case) -> AnyStage | None:
-    """Trims in large batches. It bounds the prompt, so it can stand in for a recording's compactions."""
-    stages = case.run.policy.stages
+def cure_for_break(found: CacheBreak, policy: Policy) -> AnyStage | None:
+    """A stage that the policy lacks, and that would end such breaks or make them rarer."""
+    if found.volatile and found.timeline.spans[found.span].block.kind in _MOVABLE_KINDS:
+        return None if any(isinstance(stage, StablePrefix) for stage in policy.stages) else StablePrefix()
+    trims = any(isinstance(stage, Evict | Pool) for stage in policy.stages)
+    return trimming(policy) if found.cause == "evicted" and trims else None
+
+
+def trimming(policy: Policy) -> AnyStage | None:
+    """Trims in large batches."""
+    stages = policy.stages
     if any(isinstance(stage, Evict | Pool) and stage.low <= _LOW < stage.high for stage in stages):
         return None
     if any(isinstance(stage, Evict) for stage in stages):

@@ -7,7 +7,7 @@ import numpy as np
 from ctxviz.analysis.findings.case import Case, costliest_first
 from ctxviz.analysis.findings.cures import addition, loading_on_use, trimming
 from ctxviz.analysis.findings.finding import Finding, worded
-from ctxviz.analysis.health.checks import FULL, cut_off_calls, is_window_known, refusals
+from ctxviz.analysis.health.checks import FULL, LONG_PROMPT, cut_off_calls, is_window_known, refusals
 from ctxviz.analysis.wording import counted, name_calls, short_tokens
 from ctxviz.engine.stages import AnyStage, Evict, Pool, Shrink
 from ctxviz.model import Ints, Kind, Slot
@@ -15,7 +15,6 @@ from ctxviz.model import Ints, Kind, Slot
 _ANXIETY = "context-anxiety"
 _NEARLY_FULL = 0.95
 _RECENT_CALLS, _FEW_CALLS_LEFT = 20, 10
-_LONG_CONVERSATION = 200_000
 
 _OVERFLOW_RULE = "overflow"
 
@@ -31,17 +30,17 @@ _SYSTEM_PARTS = {
 
 def long_conversation(case: Case) -> Iterator[Finding]:
     """A large window lets a conversation grow long past the point where a compaction would pay."""
-    if case.peak <= _LONG_CONVERSATION:
+    if case.peak <= LONG_PROMPT:
         return
     carried = np.minimum(case.prompts, np.append(0, case.prompts[:-1]))
-    beyond = (carried - _LONG_CONVERSATION).clip(0)
+    beyond = (carried - LONG_PROMPT).clip(0)
     costs = case.unclaimed_carrying * beyond / np.maximum(carried, 1)
     if not case.matters(costs.sum()):
         return
     case.claim_carrying(costs)
-    calls = np.flatnonzero(case.prompts > _LONG_CONVERSATION).tolist()
+    calls = np.flatnonzero(case.prompts > LONG_PROMPT).tolist()
     text = (
-        f"The prompt was over {_LONG_CONVERSATION:,} tokens for {counted(len(calls), 'call')} from "
+        f"The prompt was over {LONG_PROMPT:,} tokens for {counted(len(calls), 'call')} from "
         f"{name_calls(calls[:1])}, and reached {short_tokens(case.peak)}. Every call pays for all of it "
         "again. The figures are for the part beyond that size."
     )
@@ -51,10 +50,10 @@ def long_conversation(case: Case) -> Iterator[Finding]:
         worded(text),
         case.advice(
             "long-conversation",
-            f"Hold the agent to a smaller window. `ctxviz replay --window {_LONG_CONVERSATION}` shows the "
+            f"Hold the agent to a smaller window. `ctxviz replay --window {LONG_PROMPT}` shows the "
             "saving and the faults.",
         ),
-        tokens=case.peak - _LONG_CONVERSATION,
+        tokens=case.peak - LONG_PROMPT,
         calls=tuple(calls),
         **case.priced(costs.sum()),
     )
@@ -121,7 +120,7 @@ def _fill(case: Case) -> Iterator[Finding]:
         tokens=case.peak,
         basis="reported" if case.timeline.is_recording and case.thread.calls[call].usage else "estimated",
         calls=tuple(dict.fromkeys([call, *full.tolist()])),
-        cure=trimming(case),
+        cure=trimming(case.run.policy),
     )
 
 
@@ -149,7 +148,7 @@ def overflow(case: Case) -> Iterator[Finding]:
             basis="reported",
             tokens=max(event.tokens or 0 for event in refused),
             calls=tuple(calls),
-            cure=trimming(case),
+            cure=trimming(case.run.policy),
         )
     if len(case.timeline.overflows):
         yield _past_limit(case)
@@ -189,7 +188,7 @@ def _past_limit(case: Case) -> Finding:
 def _cure(case: Case, largest: Ints, excess: int) -> AnyStage | None:
     timeline, policy = case.timeline, case.run.policy
     if not timeline.evicted.any() or policy.as_recorded:
-        stage = trimming(case)
+        stage = trimming(case.run.policy)
         if stage and not any(isinstance(other, Evict | Pool) for other in policy.stages):
             return stage
     kept = max(case.run.budget.limit // 20, 50)

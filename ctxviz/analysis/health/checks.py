@@ -14,6 +14,7 @@ from ctxviz.facts.needs import knows_reads
 from ctxviz.model import Event, Kind, Slot
 from ctxviz.providers import thread_window
 
+LONG_PROMPT = 200_000
 FULL = 0.8
 
 _CUT_OFF = frozenset(("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"))
@@ -70,9 +71,11 @@ def _budget(run: Run) -> _Verdict:
         return _Verdict("fail", f"The provider refused {counted(len(refused), 'prompt')} as too long.")
     if not is_window_known(run):
         return _Verdict("unknown", f"{peak}, but the model's window is not known.")
-    limit = FULL * window if run.policy.as_recorded else run.budget.limit
+    limit = min(FULL * window, LONG_PROMPT) if run.policy.as_recorded else run.budget.limit
     status: Status = "fail" if prompts.max() > limit else "pass"
-    return _Verdict(status, f"{peak}: {prompts.max() / window:.0%} of the window.")
+    is_dear = run.policy.as_recorded and LONG_PROMPT < prompts.max() <= FULL * window
+    why = f" Past {short_tokens(LONG_PROMPT)}, every call is dear though it fits." * bool(is_dear)
+    return _Verdict(status, f"{peak}: {prompts.max() / window:.0%} of the window.{why}")
 
 
 def _system(run: Run) -> _Verdict:

@@ -1,6 +1,5 @@
 """What to change in the agent, for one session or for a selection of stored ones."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 
 import streamlit as st
@@ -9,17 +8,15 @@ from ctxviz.advice.advisor import advise
 from ctxviz.advice.comparison import Comparison
 from ctxviz.advice.plans import Action, Advice, CurvePoint, Plan
 from ctxviz.advice.tables import SAVINGS_BASIS, curve_table, left_out_table, periods_table, prefix_table
-from ctxviz.analysis.assumptions import Price
 from ctxviz.analysis.wording import counted, dollars
-from ctxviz.model import Session, memoized
 from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, Spec, faded, figure, plain
 from ctxviz.ui import catalog
 from ctxviz.ui.elements import chart, prose, table
-from ctxviz.ui.scene import Drawing, Scene
+from ctxviz.ui.scene import Drawing, Scene, advice_on
 from ctxviz.ui.sessions.selection import Selection
 from ctxviz.ui.state import State
+from ctxviz.ui.trial import offer_action
 
-_PRICE_LISTS_KEPT = 2
 _TICKS = [step * 10**power for power in range(3, 7) for step in (1, 2, 5)]
 _FEWEST_POINTS = 3
 _CODE_LINES, _CODE_HEIGHT = 10, 240
@@ -28,8 +25,8 @@ _CODE_LINES, _CODE_HEIGHT = 10, 240
 def show_advice(scene: Scene) -> Drawing:
     yield
     with st.spinner("Replaying changes…"):
-        advice = _advisor(scene.session)(scene.state.assumptions.prices)
-    _show(advice)
+        advice = advice_on(scene.session, scene.state.assumptions.prices)
+    _show(advice, scene)
     st.caption("One session is thin evidence. The Sessions page advises on all that are stored.")
 
 
@@ -66,23 +63,19 @@ def show_advice_across(state: State, selection: Selection) -> None:
         _show(advice)
 
 
-@memoized
-def _advisor(session: Session) -> Callable[[tuple[Price, ...]], Advice]:
-    return lru_cache(_PRICE_LISTS_KEPT)(lambda prices: advise(session, prices=prices))
-
-
-def _show(advice: Advice) -> None:
+def _show(advice: Advice, scene: Scene | None = None) -> None:
+    """With the scene of its one session, each action can be tried."""
     if advice.refused:
         st.text("\n".join(f"Left out: {reason}" for reason in advice.refused))
     for comparison in advice.comparisons:
         _show_comparison(comparison)
     for plan in advice.plans:
-        _show_plan(plan)
+        _show_plan(plan, scene)
     if any(plan.actions for plan in advice.plans):
         st.caption(SAVINGS_BASIS)
 
 
-def _show_plan(plan: Plan) -> None:
+def _show_plan(plan: Plan, scene: Scene | None) -> None:
     st.markdown(prose(f"**{plan.title}: {plan.verdict}**"))
     size = f"{counted(plan.sessions, 'session')} with {counted(plan.calls, 'call')}"
     joint = [plan.together.evidence] if len(plan.actions) > 1 else []
@@ -93,6 +86,8 @@ def _show_plan(plan: Plan) -> None:
     for number, action in enumerate(plan.actions, 1):
         with left.container(border=True, gap="xsmall"):
             _show_action(number, action, plan.saving_of(action))
+            if scene:
+                offer_action(scene, action, action.id)
     if has_curve:
         with right:
             chart(_curve_figure(plan.curve), f"curve-{plan.agent}", "Cost and faults against the threshold")

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from ctxviz.advice.caching import SHORT_LIFETIME, bought_lifetime
 from ctxviz.analysis.breaks import CacheBreak, group_breaks
 from ctxviz.analysis.cache import Agreement, agreement
+from ctxviz.analysis.findings.cures import cure_for_break
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.report.charts.over_calls import cache_figure
 from ctxviz.report.page.html import highlighted
 from ctxviz.report.tables import breaks_table, span_title
 from ctxviz.ui.elements import call_chart, prose, table
 from ctxviz.ui.inspector import show_call
-from ctxviz.ui.scene import Drawing, Scene
+from ctxviz.ui.scene import LONGER_CACHE, Drawing, Scene
 from ctxviz.ui.scrubber import show_scrubber
+from ctxviz.ui.trial import offer_stage, try_change
 
 
 def show_cache(scene: Scene) -> Drawing:
@@ -26,11 +29,11 @@ def show_cache(scene: Scene) -> Drawing:
         (each, found) for each in (side, *scene.sides) for found in each.breaks if found.call == scene.call
     ]
     if here:
-        _show_break(here[0][1], f"{here[0][0].name}: why the cache broke at call {scene.call + 1:,}")
+        _show_break(scene, here[0][1], f"{here[0][0].name}: why the cache broke at call {scene.call + 1:,}")
     elif breaks.items:
         worst = max(breaks.items, key=lambda found: found.extra_relative)
         _show_break(
-            worst, f"No break at call {scene.call + 1:,}. The costliest is at call {worst.call + 1:,}"
+            scene, worst, f"No break at call {scene.call + 1:,}. The costliest is at call {worst.call + 1:,}"
         )
     else:
         st.info(f"{side.name}: the cache never broke by more than 5% of a prompt and 1,024 tokens.")
@@ -71,8 +74,8 @@ def _group_lines(breaks: Sequence[CacheBreak]) -> list[str]:
     return lines
 
 
-def _show_break(found: CacheBreak, heading: str) -> None:
-    with st.container(border=True, gap="xsmall"):
+def _show_break(scene: Scene, found: CacheBreak, heading: str) -> None:
+    with st.container(border=True, gap="xsmall", key="break"):
         st.subheader(heading, anchor=False)
         basis = "reported" if found.is_reported else "modelled"
         inferred = " :orange-badge[inferred]" if found.is_inferred and found.cause != "unexplained" else ""
@@ -90,4 +93,16 @@ def _show_break(found: CacheBreak, heading: str) -> None:
             ):
                 column.caption(f"Call {call:,}")
                 column.html(highlighted(excerpt))
-        st.markdown(f"**Fix:** {prose(found.fix)}")
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**Fix:** {prose(found.fix)}", width="stretch")
+            _offer_fix(scene, found)
+
+
+def _offer_fix(scene: Scene, found: CacheBreak) -> None:
+    """Only a fix that a replay can stand for. The others would save the break's extra cost."""
+    state = scene.state
+    if found.cause == "expired" and bought_lifetime(scene.thread) == SHORT_LIFETIME:
+        meaning = "Replay with a 1-hour cache, whose writes cost more."
+        st.button("Try it", "try-break", meaning, on_click=try_change, args=(state, LONGER_CACHE))
+    elif stage := cure_for_break(found, state.policy):
+        offer_stage(state, stage, "break")

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from ctxviz.analysis.findings import Finding, findings_of
+from ctxviz.analysis.findings import Finding, session_findings
 from ctxviz.analysis.health import checklist, isolation, load_levels
 from ctxviz.analysis.wording import counted, dollars
+from ctxviz.facts.names import thread_titles
 from ctxviz.report.charts.over_calls import rot_figure
 from ctxviz.report.summaries import findings_table, isolation_table, levels_table
-from ctxviz.ui.elements import call_chart, csv_button, prose, table
+from ctxviz.ui.elements import call_chart, csv_button, literal, prose, table
 from ctxviz.ui.inspector import show_call
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.scrubber import show_scrubber, show_side_switch
-from ctxviz.ui.trial import start_trial
+from ctxviz.ui.trial import offer_stage
 
 _SEVERITY_COLOURS = {"high": "red", "medium": "orange", "low": "gray"}
 _STATUS = {
@@ -31,7 +32,7 @@ def show_findings(scene: Scene) -> Drawing:
             rot_figure(scene.side, scene.call), "rot-chart", "The obsolete share of the prompt by call"
         )
     yield
-    findings = findings_of(scene.side.run, scene.session)
+    findings = session_findings(scene.shown)
     with heading:
         st.subheader(f"{scene.side.name}: {counted(len(findings), 'finding')}", anchor=False)
         csv_button(findings_table(findings))
@@ -39,7 +40,7 @@ def show_findings(scene: Scene) -> Drawing:
     with left:
         _list_findings(scene, findings)
     with right.container(border=True, gap="xsmall"):
-        st.markdown("**Checklist**")
+        st.markdown("**Checklist**" + " for this thread" * (len(scene.session.threads) > 1))
         for check in checklist(scene.side.run):
             st.markdown(f"{_STATUS[check.status]} **{check.title}**")
             st.text(check.evidence)
@@ -51,11 +52,13 @@ def show_findings(scene: Scene) -> Drawing:
 def _list_findings(scene: Scene, findings: Sequence[Finding]) -> None:
     if not findings:
         st.success(
-            "Nothing stands out in this thread. A smaller window shows how it would fare under pressure."
+            "Nothing stands out in this session. A smaller window shows how it would fare under pressure."
         )
     for number, finding in enumerate(findings):
         with st.container(border=True, gap="xsmall"):
             show_finding(finding)
+            if len(scene.session.threads) > 1:
+                st.caption(f"In {literal(thread_titles(scene.session)[_thread_of(scene, finding)])}")
             _show_actions(scene, finding, number)
 
 
@@ -70,25 +73,30 @@ def show_finding(finding: Finding) -> None:
 def _show_actions(scene: Scene, finding: Finding, number: int) -> None:
     with st.container(horizontal=True):
         if finding.calls or finding.spans:
-            evidence = (scene, finding.calls, finding.spans)
             st.button(
-                "Show the evidence",
-                f"evidence-{number}",
-                on_click=_show_evidence,
-                args=(*evidence, finding.rule),
+                "Show the evidence", f"evidence-{number}", on_click=_show_evidence, args=(scene, finding)
             )
         if finding.cure:
-            help_text = (
-                f"Add the {finding.cure.stage_name()} stage to the policy, and see cost and faults change."
-            )
-            st.button("Try it", f"try-{number}", help_text, on_click=start_trial, args=(scene, finding.cure))
+            offer_stage(scene.state, finding.cure, str(number))
 
 
-def _show_evidence(scene: Scene, calls: Sequence[int], spans: Sequence[int], rule: str) -> None:
-    source = spans[0] if spans else -1
-    scene.state.select(calls[0] if calls else scene.thread.spans[source].start, source)
-    is_about_cache = "cache" in rule or rule == "volatile-prefix"
-    scene.state.view = "Cache" if is_about_cache else "Positions" if "instruction" in rule else "Slots"
+def _thread_of(scene: Scene, finding: Finding) -> int:
+    return [thread.name for thread in scene.session.threads].index(finding.thread)
+
+
+def _show_evidence(scene: Scene, finding: Finding) -> None:
+    state, index, source = scene.state, _thread_of(scene, finding), finding.spans[0] if finding.spans else -1
+    if index != state.thread:
+        state.open_thread(index)
+    state.select(
+        finding.calls[0] if finding.calls else scene.session.threads[index].spans[source].start, source
+    )
+    if finding.rule in ("cache-break", "volatile-prefix"):
+        state.view, state.revealed = "Cache", "break"
+    elif finding.spans:
+        state.view, state.revealed = "Positions" if "instruction" in finding.rule else "Slots", "inspector"
+    else:
+        state.view, state.revealed = "Cache" if "cache" in finding.rule else "Slots", "view-switch"
 
 
 def _show_loading(scene: Scene) -> None:

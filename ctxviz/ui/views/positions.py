@@ -4,6 +4,7 @@ from functools import partial
 
 import streamlit as st
 
+from ctxviz.analysis.findings.cures import with_cure
 from ctxviz.analysis.positions import CAVEAT, CITATION, Track, tracked
 from ctxviz.analysis.run import Run
 from ctxviz.engine.stages import Sandwich
@@ -12,9 +13,9 @@ from ctxviz.report.charts.positions import exposure_figure, map_calls, positions
 from ctxviz.report.tables import tracks_table
 from ctxviz.ui.elements import bind, call_chart, chart, table
 from ctxviz.ui.inspector import show_call
-from ctxviz.ui.scene import Drawing, Scene, run_of
+from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.scrubber import show_scrubber
-from ctxviz.ui.trial import baseline_policy, changes, start_trial
+from ctxviz.ui.trial import changes, try_stage
 
 
 def show_positions(scene: Scene) -> Drawing:
@@ -65,9 +66,7 @@ def _show_reminder(scene: Scene, tracks: list[Track]) -> None:
         place = st.selectbox(
             "Remind the model of", range(len(said)), format_func=lambda i: f"{i + 1}. {said[i].label}"
         )
-        stage, policy = Sandwich(said[place].text), baseline_policy(scene)
-        before, after = (
-            run_of(scene.thread, each, state.assumptions) for each in (policy, policy.with_stage(stage))
-        )
-        st.markdown(f"Under the policy: {changes(before, after, state.phrases, state.tracked_blocks)}")
-        st.button("Add this reminder to the policy", on_click=start_trial, args=(scene, stage))
+        stage = Sandwich(said[place].text)
+        before, after = map(scene.under, (state.policy, with_cure(state.policy, stage)))
+        st.markdown(f"With it: {changes(scene, before, after)}")
+        st.button("Add this reminder to the policy", on_click=try_stage, args=(state, stage))
