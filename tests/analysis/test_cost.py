@@ -140,7 +140,7 @@ def test_the_parts_of_a_real_recording_add_up_to_its_bill(corpus, name):
 def test_what_the_bill_lacks_is_named_beside_it():
     run = Run().user(8000).call(read=0).call().compact(400).call(read=2000)
     recording = PolicyRun.of(run.thread(), Policy.preset("recorded"))
-    assert billed(recording.totals) == "$0.0426 (leaves out 1 of 3 calls, which lack usage or a price)"
+    assert billed(recording.totals) == "$0.0426 (leaves out 1 of 3 calls, with no usage in the log)"
     assert beside_the_bill(recording) == (
         "The parts add up to the billed $0.0426, plus a modelled $0.0045 for 1 call without usage, "
         "plus a modelled $0.0090 for summary requests that the log omits."
