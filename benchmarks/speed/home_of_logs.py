@@ -1,6 +1,6 @@
 """Writes a Claude Code home of many sessions from a few real ones, each copy with its own ids and days.
 
-    python -m benchmarks.speed.home_of_logs CORPUS HOME [--sessions N]
+python -m benchmarks.speed.home_of_logs CORPUS HOME [--sessions N]
 """
 
 import gzip
@@ -30,7 +30,9 @@ def write_home(corpus: Path, home: Path, n_sessions: int = SESSIONS) -> Path:
     chance, projects = Random(0), home / ".claude/projects"
     packed = sorted((corpus.parent / "long-sessions/claude-code").glob("*.gz"))
     seeds = packed + [
-        path for path in sorted((corpus / "claude-code").rglob("*.jsonl")) if not path.name.startswith("agent-")
+        path
+        for path in sorted((corpus / "claude-code").rglob("*.jsonl"))
+        if not path.name.startswith("agent-")
     ]
     written, number = 0, 0
     while number < n_sessions:
@@ -43,7 +45,9 @@ def write_home(corpus: Path, home: Path, n_sessions: int = SESSIONS) -> Path:
             continue
         fresh = _freshener(number, _LAST_DAY - timedelta(chance.randrange(_DAYS)), data)
         main = fresh(data)
-        id, folder = (found[1] if (found := each.search(main)) else b"none" for each in (_SESSION_ID, _FOLDER))
+        id, folder = (
+            found[1] if (found := each.search(main)) else b"none" for each in (_SESSION_ID, _FOLDER)
+        )
         files = {f"{id.decode()}.jsonl": main}
         for part in [] if seed.parent.name == "claude-code" else sorted(seed.parent.rglob("agent-*")):
             name = str(part.relative_to(seed.parent)).replace(seed.stem, id.decode())

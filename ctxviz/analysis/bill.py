@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctxviz.analysis.accounts import Charge, per_token
 from ctxviz.analysis.assumptions import Assumptions, per_assumptions
 from ctxviz.analysis.cache import CacheUse, simulate_cache
 from ctxviz.analysis.cache.layout import layout_of
@@ -22,7 +23,7 @@ from ctxviz.analysis.cost import (
 )
 from ctxviz.analysis.pricing import pricing
 from ctxviz.facts.labels import Label, label_of
-from ctxviz.model import Flags, Floats, Ints, Slot, Span, Thread, Timeline, memoized, sum_between
+from ctxviz.model import Flags, Floats, Ints, Slot, Span, Thread, Timeline, memoized
 
 
 class Parts(NamedTuple):
@@ -39,22 +40,6 @@ class Parts(NamedTuple):
     @property
     def total(self) -> Floats:
         return self.new_input + self.carrying + self.breaks + self.output + self.recovery
-
-
-class Charge(NamedTuple):
-    """An amount for each call, which the spans that it is charged to share by size."""
-
-    amounts: Floats
-    tokens: Ints
-    first: Ints
-    end: Ints
-    """A span is charged from call `first` until just before this one."""
-
-    def per_span(self, counted: Flags | bool = True) -> Floats:
-        """Over the calls that are counted."""
-        charged = sum_between(self.first, self.end, self.tokens, len(self.amounts))
-        running = np.append(0, _per_token(self.amounts * counted * (charged > 0), charged).cumsum())
-        return np.asarray(self.tokens * (running[self.end] - running[self.first]))
 
 
 class Bill(NamedTuple):
@@ -118,7 +103,7 @@ def _split(
 
     unread_new = np.minimum(new, use.processed)
     new_input = (
-        unread_new * _per_token(rates.of_unread(use), use.processed)
+        unread_new * per_token(rates.of_unread(use), use.processed)
         + np.minimum(new - unread_new, use.read) * rates.cache_read
     )
     lost = lost_tokens(timeline, simulate_cache(timeline, assumptions).stored, use)
@@ -128,7 +113,7 @@ def _split(
     output = written * rates.output
 
     # The system text pays only for the breaks that begin inside it.
-    in_system = breaks * _per_token(np.clip(layout.system_tokens - use.read, 0, lost), lost)
+    in_system = breaks * per_token(np.clip(layout.system_tokens - use.read, 0, lost), lost)
     carried = first_carried, timeline.end
     charges = (
         Charge(new_input * unit, timeline.tokens, timeline.start, first_carried),
@@ -152,10 +137,6 @@ def _split(
         passes_input,
         charges,
     )
-
-
-def _per_token(amounts: Floats | Ints, tokens: Floats | Ints) -> Floats:
-    return np.asarray(amounts / np.maximum(tokens, 1))
 
 
 Path = tuple[str, ...]

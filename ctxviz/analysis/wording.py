@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from math import isnan
 
+from ctxviz.analysis.amounts import counted as counted
+from ctxviz.analysis.amounts import dollars as dollars
+from ctxviz.analysis.amounts import short_tokens as short_tokens
 from ctxviz.dialects.markup import KIND_OF_TAG
 from ctxviz.facts.labels import label_of
 from ctxviz.model import Kind, Reason, Thread
@@ -53,23 +55,6 @@ _NOUNS = {
     Kind.TOOL_RESULT: "result",
     Kind.UNLOGGED: "unlogged text",
 }
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None or isnan(amount):
-        return "unknown"
-    return f"${amount:,.2f}" if abs(amount) >= 0.1 or not amount else f"${amount:.4f}"
-
-
-def short_tokens(tokens: float) -> str:
-    """Three figures or so: 950, 15.4k, 128k, 1.05M."""
-    if abs(tokens) < 1000:
-        return f"{tokens:.0f}"
-    return f"{tokens / 1000:.3g}k" if abs(tokens) < 999_500 else f"{float(f'{tokens / 1e6:.3g}'):,g}M"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -41,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _run(arguments: list[str]) -> None:
     from ctxviz.cli.terminal import fail
-    from ctxviz.model import CtxvizError
+    from ctxviz.errors import CtxvizError
 
     if not arguments or arguments[0] not in (*COMMANDS, "--help", "-h"):
         arguments = ["open", *arguments]

@@ -1,14 +1,14 @@
-"""Options that several commands share."""
+"""Options that several commands share. The quick ones import this too, so it loads no numpy."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ctxviz.analysis.assumptions import Assumptions, Price
-from ctxviz.model import CtxvizError
-from ctxviz.providers import rates
-from ctxviz.providers.models import plain_name
+from ctxviz.errors import CtxvizError
+
+if TYPE_CHECKING:
+    from ctxviz.analysis.assumptions import Assumptions, Price
 
 LogPath = Annotated[
     Path, Argument(metavar="PATH", help="A log: a file, folder, .zip, .gz or .zst.", readable=False)
@@ -43,7 +43,11 @@ Scheduler = Annotated[
 
 def assumptions_from(
     prices: list[str] | None, lifetime: int | None = None, priced_as: str = "", no_cache: bool = False
-) -> Assumptions:
+) -> "Assumptions":
+    from ctxviz.analysis.assumptions import Assumptions
+    from ctxviz.providers import rates
+    from ctxviz.providers.models import plain_name
+
     # As with any option, the last one given for a model counts.
     by_model = {plain_name(price.model): price for price in map(_price, prices or ())}
     assumptions = Assumptions(tuple(by_model.values()), lifetime, priced_as, no_cache)
@@ -52,7 +56,9 @@ def assumptions_from(
     return assumptions
 
 
-def _price(text: str) -> Price:
+def _price(text: str) -> "Price":
+    from ctxviz.analysis.assumptions import Price
+
     model, _, numbers = text.rpartition("=")
     try:
         first, second, *cache = map(float, numbers.split(","))

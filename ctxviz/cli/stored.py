@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ctxviz.analysis.wording import counted, dollars
+from ctxviz.analysis.amounts import counted, dollars
 from ctxviz.cli.options import AsJson, Model, Scheduler
 from ctxviz.cli.terminal import BAD_INPUT, inert, print_json, print_table, progress_bar, say
-from ctxviz.model import CtxvizError
+from ctxviz.errors import CtxvizError
 from ctxviz.report.masking import shortened
 
 if TYPE_CHECKING:

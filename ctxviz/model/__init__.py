@@ -1,9 +1,9 @@
 """The vocabulary that every other layer shares."""
 
+from ctxviz.errors import CtxvizError, LogError, PolicyError
 from ctxviz.model.arrays import Flags, Floats, Ints, batches, read_only, sum_between
 from ctxviz.model.block import INPUT_SLOTS, Block, Kind, Slot
 from ctxviz.model.draft import Arrival, CallDraft, SessionDraft, ThreadDraft
-from ctxviz.model.errors import CtxvizError, LogError, PolicyError
 from ctxviz.model.index import Pairing, natural_departures, natural_ends, request_of, without_shared_calls
 from ctxviz.model.memo import memoized
 from ctxviz.model.record import (

@@ -1,18 +1,19 @@
-"""Masks secrets in all that leaves ctxviz: the shared page, CSV, JSON and the terminal."""
+"""Masks secrets in all that leaves ctxviz: the shared page, CSV, JSON and the terminal.
+
+Every command prints through this, so numpy and the model are loaded only where a text needs them.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from ctxviz.analysis.cache.layout import shared_length
-from ctxviz.facts.words import is_between
-from ctxviz.model import Session, Thread, memoized
 from ctxviz.report.screening import Screen
+
+if TYPE_CHECKING:
+    from ctxviz.model import Session, Thread
 
 MASK = "[masked]"
 CUT = "…"
@@ -61,6 +62,7 @@ _KEY = re.compile(
 """What the library lacks: model providers' keys, keys that were cut short, and long random strings."""
 
 _SHORTEST_RUN = 16
+_LONG_RUN = re.compile(f"[A-Za-z0-9]{{{_SHORTEST_RUN},}}")
 _WORDS = re.compile(r"[A-Z]{0,4}(?:[A-Z]{0,4}[a-z]{2,14}\d{0,2})++[A-Z]{0,4}")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\n]*")
 _AROUND, _LONGEST_KEY = 100, 400
@@ -114,13 +116,13 @@ class Masker:
         return _KnownSecrets(self._texts())
 
 
-@memoized
-def masker_of(session: Session) -> Masker:
+def masker_of(session: "Session") -> Masker:
     threads = session.threads
-    return Masker(lambda: texts_of(threads))
+    masker: Masker = session.memo.setdefault(masker_of, Masker(lambda: texts_of(threads)))
+    return masker
 
 
-def texts_of(threads: Iterable[Thread]) -> Iterator[str]:
+def texts_of(threads: Iterable["Thread"]) -> Iterator[str]:
     """All that a label, a finding or a quotation can be cut from."""
     for thread in threads:
         replies = (block for call in thread.calls for block in call.reply)
@@ -180,6 +182,8 @@ class _KnownSecrets:
 
     def _beginnings(self, text: str) -> Iterator[Stretch]:
         """Whole secrets, and those that lost their end."""
+        from ctxviz.analysis.cache.layout import shared_length
+
         for start in range(len(text) - _HEAD + 1):
             for value in self._by_head.get(text[start : start + _HEAD], ()):
                 end = start + shared_length(value, text[start : start + len(value)])
@@ -258,8 +262,12 @@ def _around_random_runs(text: str) -> Iterator[Stretch]:
 
 def _long_runs(text: str) -> Iterable[Stretch]:
     """Of ASCII letters and digits."""
-    if len(text) < _SHORTEST_RUN:
-        return ()
+    if len(text) < _LONGEST_KEY:
+        return (run.span() for run in _LONG_RUN.finditer(text))
+    import numpy as np
+
+    from ctxviz.facts.words import is_between
+
     raw = np.frombuffer(b" %b " % text.encode("ascii", "replace"), np.uint8)
     starts_run = is_between(raw | np.uint8(0x20), "a", "z") | is_between(raw, "0", "9")
     for length in (1, 2, 4, 8):  # Each step doubles the length, up to the shortest.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ctxviz
-from ctxviz.analysis.shares import PARTS, Account, bills_of, divide, session_shares
+from ctxviz.analysis.shares import PARTS, account_of, bills_of, divide, session_shares
 
 SAMPLES = sorted((Path(__file__).parents[2] / "sample_sessions").glob("*.json*"))
 
@@ -29,7 +29,7 @@ def test_only_the_counted_calls_are_divided(path):
     bill = bills_of(ctxviz.replay(ctxviz.load(path), "recorded"))[0]
     counted = np.arange(bill.timeline.n_calls) % 3 == 1
     assert divide([bill], "tool", [counted]).total == pytest.approx(bill.per_call.total[counted].sum())
-    per_call = Account.of(bill, is_priced=bill.is_priced).parts_per_call()
+    per_call = account_of(bill, is_priced=bill.is_priced).parts_per_call()
     parts = dict.fromkeys(PARTS, 0) | {row.name: row.cost for row in divide([bill], "part", [counted]).rows}
     assert list(parts.values()) == pytest.approx(per_call[:, counted].sum(axis=1))
 

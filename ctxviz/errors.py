@@ -1,4 +1,7 @@
-"""Errors whose message is meant for the user, who never needs the traceback."""
+"""Errors whose message is meant for the user, who never needs the traceback.
+
+They stand outside `model`, so that a quick command can catch them without loading numpy.
+"""
 
 
 class CtxvizError(Exception):

@@ -1,0 +1,30 @@
+"""The words for amounts and for the parts of a bill. Unlike `wording`, this loads no numpy."""
+
+from math import isnan
+
+PARTS = {
+    "prefix": "System text, tool definitions and instruction files, on every call that sent them.",
+    "results": "Tool results, memories and retrieved documents, on every call that sent them.",
+    "history": "The conversation and its tool calls, on every call that sent them.",
+    "thinking": "Earlier thinking, on every call that sent it back.",
+    "output": "Writing the replies, and the thinking in them.",
+    "other": "Requests beside the calls themselves, such as summaries, further passes and recovery.",
+}
+"""What a bill divides into."""
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None or isnan(amount):
+        return "unknown"
+    return f"${amount:,.2f}" if abs(amount) >= 0.1 or not amount else f"${amount:.4f}"
+
+
+def short_tokens(tokens: float) -> str:
+    """Three figures or so: 950, 15.4k, 128k, 1.05M."""
+    if abs(tokens) < 1000:
+        return f"{tokens:.0f}"
+    return f"{tokens / 1000:.3g}k" if abs(tokens) < 999_500 else f"{float(f'{tokens / 1e6:.3g}'):,g}M"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
