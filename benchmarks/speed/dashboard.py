@@ -15,7 +15,7 @@ from benchmarks.speed.stopwatch import click_slider, seconds_to_redraw
 from benchmarks.speed.table import Measure, Row, skipped, versus
 from ctxviz.analysis.bill import split_bill
 from ctxviz.analysis.positions import tracked
-from ctxviz.report.charts import frontier, over_calls, positions, spending
+from ctxviz.report.charts import evictions, frontier, over_calls, positions, spending
 from ctxviz.report.charts.style import Spec
 from ctxviz.report.sides import sides_of
 from ctxviz.store import Store
@@ -42,7 +42,7 @@ def figures_of(log: Path) -> dict[str, Spec]:
     groups = frontier.compared_groups(*((side.name, side.run.totals) for side in sides), [*others, hindsight])
     return {
         "Slots": over_calls.slots_figure(sides, 0),
-        "Evictions": over_calls.evictions_figure(sides, 0),
+        "Evictions": evictions.evictions_figure(sides, 0),
         "Positions": positions.positions_figure(sides, [tracked(side.run.timeline) for side in sides], 0),
         "Cache": over_calls.cache_figure(sides, 0),
         "Cost": spending.bill_figure(split_bill(sides[1].run.timeline)),

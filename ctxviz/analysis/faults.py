@@ -4,7 +4,7 @@ Both are proxies. The second is there because losing an instruction leaves no fa
 """
 
 from collections import defaultdict
-from itertools import pairwise
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -160,23 +160,49 @@ def count_faults(timeline: Timeline) -> FaultCounts:
     return FaultCounts(timeline.thread, *(np.bincount(some, minlength=timeline.n_calls) for some in chosen))
 
 
+class Causes(NamedTuple):
+    """Per fault."""
+
+    call: Ints
+    span: Ints
+    """The timeline's span that held the subject last."""
+    removed_at: Ints
+
+
+@memoized
+def fault_causes(timeline: Timeline) -> Causes:
+    if not count_faults(timeline).total.any():
+        return Causes(*np.zeros((3, 0), dtype=np.int64))
+    needs, unmet, until = needs_of(timeline.thread), unmet_needs(timeline), lost_until(timeline)
+    is_loss = until[unmet.span] > 0
+    held, span = unmet.held[is_loss], unmet.span[is_loss]
+    order = by_group_and_start(held, timeline.end[span])
+    held, span, calls = held[order], span[order], needs.call[unmet.need]
+    last = Intervals(held, timeline.end[span], needs.subject[unmet.need], calls).last_started
+    while (is_rewound := until[span[last]] <= calls).any():
+        last = last - is_rewound
+    return Causes(calls, span[last], timeline.end[span[last]])
+
+
 @memoized
 def list_faults(timeline: Timeline) -> list[Fault]:
     """Every fault, in the order of the calls."""
-    if not count_faults(timeline).total.any():
+    return faults_among(timeline, slice(None))
+
+
+def faults_among(timeline: Timeline, chosen: Flags | slice) -> list[Fault]:
+    """Some of the faults, chosen from those of `fault_causes`."""
+    calls, spans, ends = (column[chosen] for column in fault_causes(timeline))
+    if not len(calls):
         return []
     needs, unmet = needs_of(timeline.thread), unmet_needs(timeline)
-    calls, subjects = needs.call[unmet.need], needs.subject[unmet.need]
-    firsts, lasts = np.searchsorted(unmet.held, (subjects, subjects + 1)).tolist()
-    ends, until = timeline.end[unmet.span], lost_until(timeline)[unmet.span]
+    columns = (calls, needs.subject[unmet.need[chosen]], timeline.source[spans], ends, timeline.reason[spans])
     faults = []
-    rows = zip(calls.tolist(), subjects.tolist(), firsts, lasts, unmet.is_certain.tolist(), strict=True)
-    for call, subject, first, last, is_certain in rows:
-        left = np.where((ends[first:last] <= call) & (until[first:last] > call), ends[first:last], -1)
-        index = unmet.span[last - 1 - left[::-1].argmax()]
-        removal = int(timeline.source[index]), int(timeline.end[index]), timeline.why_left(index)
+    for call, subject, source, end, reason, is_certain in zip(
+        *(column.tolist() for column in columns), unmet.is_certain[chosen].tolist(), strict=True
+    ):
         kind: Literal["reuse", "blind_edit"] = "reuse" if subject < needs.n_strings else "blind_edit"
-        faults.append(Fault(call, kind, needs.subjects[subject], *removal, is_certain))
+        faults.append(Fault(call, kind, needs.subjects[subject], source, end, Reason(reason), is_certain))
     return sorted(faults)
 
 
@@ -193,7 +219,7 @@ class CompactionLoss(NamedTuple):
     call: int
     """The first call after the compaction."""
     dropped: Ints
-    """The recorded spans that it removed."""
+    """The recorded spans that were evicted at that call, as `Timeline.evictions` counts them."""
     dropped_tokens: int
     stand_in_tokens: int
     """The summary, and whatever else the harness put in their place."""
@@ -205,43 +231,79 @@ class CompactionLoss(NamedTuple):
 @memoized
 def compaction_losses(thread: Thread) -> list[CompactionLoss]:
     recorded = Timeline.recorded(thread)
-    compacted = np.flatnonzero(recorded.reason == Reason.COMPACTED)
-    if not len(compacted):
+    calls = np.unique(recorded.end[recorded.reason == Reason.COMPACTED]).tolist()
+    if not calls:
         return []
     faults = defaultdict(list)
     for fault in list_faults(recorded):
-        if fault.reason is Reason.COMPACTED:
-            faults[fault.removed_at].append(fault)
+        faults[fault.removed_at].append(fault)
     stand_ins: dict[int, int] = defaultdict(int)
     for span in recorded.where(recorded.stand_in & (recorded.replaces < 0)):
         stand_ins[span.start] += span.tokens
-    rereads = _rereads(thread)
-    compacted = compacted[np.argsort(recorded.end[compacted], kind="stable")]
-    calls, firsts = np.unique(recorded.end[compacted], return_index=True)
-    return [
-        CompactionLoss(
-            call,
-            dropped,
-            int(recorded.tokens[dropped].sum()),
-            stand_ins[call],
-            tuple(faults[call]),
-            tuple(sorted(rereads[call])),
-        )
-        for call, dropped in zip(calls.tolist(), np.split(compacted, firsts[1:]), strict=True)
-    ]
+    losses = []
+    for call in calls:
+        dropped = evicted_at(recorded, call)
+        back = ((file.path, file.back) for file in lost_files(recorded).get(call, ()) if file.is_read_again)
+        rereads = sorted(Reread(span.start, path, span.source, span.tokens) for path, span in back if span)
+        sizes = int(recorded.tokens[dropped].sum()), stand_ins[call]
+        losses.append(CompactionLoss(call, dropped, *sizes, tuple(faults[call]), tuple(rereads)))
+    return losses
 
 
-def _rereads(thread: Thread) -> dict[int, list[Reread]]:
-    """By the call of the compaction that made them necessary."""
-    rereads, ends, recorded = defaultdict(list), natural_ends(thread), Timeline.recorded(thread)
+def evicted_at(timeline: Timeline, call: int) -> Ints:
+    """The spans that left just before the call to save room, with those that had not yet been sent."""
+    gone, ends = _by_departure(timeline)
+    return gone[slice(*np.searchsorted(ends, (call, call + 1)))]
+
+
+@memoized
+def _by_departure(timeline: Timeline) -> tuple[Ints, Ints]:
+    gone = np.flatnonzero(timeline.evicted)
+    gone = gone[np.argsort(timeline.end[gone], kind="stable")]
+    return gone, timeline.end[gone]
+
+
+class LostFile(NamedTuple):
+    path: str
+    source: int
+    """The recorded span of its newest read or write, which was evicted."""
+    back: Span | None
+    """The next span to show the file on this branch."""
+
+    @property
+    def is_read_again(self) -> bool:
+        back = self.back
+        return bool(back and back.block.tool_id and back.block.role != "assistant" and not back.stand_in)
+
+
+@memoized
+def lost_files(timeline: Timeline) -> dict[int, list[LostFile]]:
+    """By the first call without them."""
+    is_view, paths = _views(timeline.thread)
+    shown = np.flatnonzero(shows_source(timeline) & is_view[timeline.source])
+    views: dict[str, list[tuple[Span, int, int]]] = defaultdict(list)
+    shown = shown[np.argsort(timeline.start[shown], kind="stable")]
+    columns = (shown, timeline.end[shown], lost_until(timeline)[shown])
+    for index, end, until in zip(*(column.tolist() for column in columns), strict=True):
+        for path in paths[timeline.spans[index].source]:
+            views[path].append((timeline.spans[index], end, until))
+    lost: dict[int, list[LostFile]] = {}
+    for path, stays in views.items():
+        for (old, end, until), new in zip_longest(stays, (stay[0] for stay in stays[1:])):
+            if until and (new is None or new.start >= end):
+                back = new if new and new.start < until else None
+                lost.setdefault(end, []).append(LostFile(path, old.source, back))
+    return lost
+
+
+@memoized
+def _views(thread: Thread) -> tuple[Flags, dict[int, list[str]]]:
+    """Per recorded span: whether it shows a file whole or as read, and which."""
+    paths: dict[int, list[str]] = {}
     for path, sources in file_history(thread).views.items():
-        views = [thread.spans[source] for source in sources]
-        for old, new in pairwise(views):
-            left_at, reason = int(recorded.end[old.source]), recorded.why_left(old.source)
-            was_dropped = reason is Reason.COMPACTED and left_at <= new.start < ends[old.source]
-            if was_dropped and new.block.tool_id and new.block.role != "assistant" and not new.stand_in:
-                rereads[left_at].append(Reread(new.start, path, new.source, new.tokens))
-    return rereads
+        for source in sources:
+            paths.setdefault(source, []).append(path)
+    return np.isin(np.arange(len(thread.spans)), list(paths)), paths
 
 
 @memoized

@@ -9,6 +9,7 @@ from typer import Option
 from ctxviz.analysis.breaks import find_breaks, group_breaks
 from ctxviz.analysis.call_figures import size_basis
 from ctxviz.analysis.findings import session_findings
+from ctxviz.analysis.forgetting import forgotten_at, worst_removal
 from ctxviz.analysis.health.checks import is_window_known
 from ctxviz.analysis.run import Replay, Run
 from ctxviz.analysis.run import replay as replay_session
@@ -17,8 +18,9 @@ from ctxviz.cli import options
 from ctxviz.cli.destinations import PAGE, Destination
 from ctxviz.cli.terminal import current_mask, print_json, print_table, say
 from ctxviz.engine import DEFAULT_POLICY, Policy
-from ctxviz.model import INPUT_SLOTS
+from ctxviz.model import INPUT_SLOTS, Timeline
 from ctxviz.readers import load
+from ctxviz.report.forgetting import forgetting_lines, noun_for
 from ctxviz.report.json_data import report_data
 from ctxviz.report.masking import masker_of
 from ctxviz.report.summaries import headline_figures
@@ -112,6 +114,7 @@ def print_summary(replay: Replay) -> None:
     _print_figures(replay)
     _print_threads(replay.threads)
     _print_breaks(replay)
+    _print_forgetting(replay.threads[0].timeline)
     _print_findings(replay)
     if not replay.policy.as_recorded:
         say(f"\n{SAME_AGENT}", "dim")
@@ -177,6 +180,13 @@ def _print_breaks(replay: Replay) -> None:
             ["Cause", "Breaks", "Rewritten", "Extra", "", "The largest"], largest, text_columns=(0, 4, 5)
         )
         _say_rest(len(rows))
+
+
+def _print_forgetting(timeline: Timeline) -> None:
+    if (call := worst_removal(timeline)) is not None:
+        gone = forgotten_at(timeline, call)
+        say(f"\nWhat the {noun_for(gone)} at call {call + 1:,} forgot", "bold")
+        say("\n".join(forgetting_lines(gone)))
 
 
 def _print_findings(replay: Replay) -> None:

@@ -53,6 +53,11 @@ class Intervals:
         self._asked = (ask_group << _CALL_BITS) + ask_call
         self._n_started = np.searchsorted(self._base + start, self._asked, side="right")
 
+    @property
+    def last_started(self) -> Ints:
+        """Per question: the last of its group's intervals to have started. There must be one."""
+        return self._n_started - 1
+
     def covering(self, end: Ints) -> Ints:
         """Per question: of its group's intervals that hold the call, the last to end; or -1."""
         ends = np.concatenate(([-1], self._base + end))

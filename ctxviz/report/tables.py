@@ -129,11 +129,11 @@ def prompt_table(timeline: Timeline, call: int, *, only_changes: bool = False) -
         return span_title(timeline, index), _kind(timeline, index), span.slot.label, span.tokens, change
 
     columns = [
-        Column("Block", pixels=240),
-        Column("Kind", pixels=82),
-        Column("Slot"),
-        _TOKENS,
-        Column("Change"),
+        Column("Block", pixels=185),
+        Column("Kind", pixels=88),
+        Column("Slot", pixels=60),
+        _TOKENS._replace(pixels=62),
+        Column("Change", pixels=170),
     ]
     return Table(f"call-{call + 1}", columns, timeline.by_order[is_shown[timeline.by_order]].tolist(), row)
 
@@ -147,11 +147,11 @@ def evictions_table(timeline: Timeline, namer: Namer = title_of) -> Table[int]:
     gone = np.flatnonzero(timeline.evicted)
     columns = [
         Column("Left at", COUNT, "The first call without it."),
-        Column("Block", pixels=340),
-        Column("Kind"),
+        Column("Block", pixels=300),
+        Column("Kind", pixels=100),
         Column("Slot"),
         _TOKENS,
-        Column("Why"),
+        Column("Why", pixels=200),
     ]
     by_call = gone[np.lexsort((-timeline.tokens[gone], timeline.end[gone]))].tolist()
     return Table(
@@ -161,19 +161,21 @@ def evictions_table(timeline: Timeline, namer: Namer = title_of) -> Table[int]:
 
 def faults_table(timeline: Timeline, namer: Namer = title_of) -> Table[Fault]:
     def row(fault: Fault) -> Sequence[Any]:
-        kind = fault.kind.replace("_", " ") + ("" if fault.is_certain else ", unless the summary kept it")
+        kind = fault.kind.replace("_", " ") + ("" if fault.is_certain else ", uncertain")
         holder = namer(timeline.thread, fault.source)
         return fault.call + 1, fault.subject, holder, fault.removed_at + 1, REASONS[fault.reason], kind
 
     columns = [
         Column("Needed at", COUNT, "The call whose reply needed it."),
-        Column("String or file", help="What the recorded reply used."),
-        Column("Last held by", pixels=230),
+        Column("String or file", help="What the recorded reply used.", pixels=160),
+        Column("Last held by", pixels=190),
         Column("Removed at", COUNT, "The first call without it."),
-        Column("Why"),
+        Column("Why", pixels=165),
         Column(
             "Fault",
-            help="Reuse: the reply used a removed string. Blind edit: it edited a file no longer in view.",
+            pixels=125,
+            help="Reuse: the reply used a removed string. Blind edit: it edited a file no longer in view. "
+            "Uncertain: a summary with no text may have kept it.",
         ),
     ]
     return Table("faults", columns, list_faults(timeline), row, lambda fault: (fault.call, fault.source))
@@ -193,7 +195,7 @@ def compactions_table(thread: Thread) -> Table[CompactionLoss]:
         _TOKENS._replace(heading="Put in"),
         Column("Fault calls", COUNT, "Later calls that needed something it dropped: a proxy."),
         _TOKENS._replace(heading="Read again"),
-        Column("Files read again"),
+        Column("Files read again", pixels=300),
     ]
     return Table("compactions", columns, compaction_losses(thread), row, lambda loss: (loss.call, -1))
 
@@ -251,8 +253,8 @@ def tracks_table(tracks: Sequence[Track], call: int) -> Table[Track]:
         return track.label, track.category, state, *place, track.calls_buried, track.longest_run
 
     columns = [
-        Column("Tracked", pixels=300),
-        Column("Kind"),
+        Column("Tracked", pixels=250),
+        Column("Kind", pixels=100),
         Column(
             f"At call {call + 1}", help="Buried: in the middle band, with no restatement near either end."
         ),

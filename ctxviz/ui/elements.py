@@ -229,6 +229,7 @@ def _configured(column: Column, values: tuple[Any, ...]) -> Any:
     is_small_change = column.unit == DOLLARS and max(filter(None, values), default=0) < 1
     return st.column_config.NumberColumn(
         help=column.help or None,
+        width=column.pixels,
         format="$%.4f" if is_small_change else _FORMATS[column.unit],
         step=0.01 if column.unit == PERCENT else None,
     )

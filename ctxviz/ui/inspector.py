@@ -7,14 +7,16 @@ import numpy as np
 import streamlit as st
 
 from ctxviz.analysis.call_figures import listed_figures
-from ctxviz.analysis.wording import REASONS, counted
-from ctxviz.model import INPUT_SLOTS, Form, Kind, Span, Timeline
+from ctxviz.analysis.wording import counted
+from ctxviz.model import INPUT_SLOTS, Form, Kind, Reason, Timeline
 from ctxviz.report.charts.style import SLOT_COLOURS
+from ctxviz.report.search import stay_words
 from ctxviz.report.tables import cell_text, prompt_table, span_title
 from ctxviz.ui.elements import literal, prose, table
+from ctxviz.ui.reading import show_story, show_text
 from ctxviz.ui.scene import Scene
+from ctxviz.ui.state import State
 
-_TEXT_PAGE = 40_000
 _TEXT_HEIGHT = 330
 
 
@@ -34,19 +36,20 @@ def _show_call(scene: Scene) -> None:
         st.info("Nothing changed." if only_changes else "The log does not show this call's prompt.")
         return
     index = _chosen_span(scene, timeline)
-    left, right = st.columns([8, 5])
+    left, right = st.columns([2, 1])
     with left:
         focus = blocks.items.index(index) if index in blocks.items else len(blocks.items) - 1
         pick = partial(_pick, scene, timeline)
         table(blocks._replace(name="blocks"), rows=13, on_pick=pick, focus=focus)
     with right:
-        _show_text(scene, timeline, index)
+        show_span(scene, index, "inspected", _TEXT_HEIGHT)
+        _offer_tracking(scene.state, timeline.spans[index].source)
 
 
 def _pick(scene: Scene, timeline: Timeline, index: int) -> None:
     span = timeline.spans[index]
     scene.state.select(scene.call, span.source)
-    scene.state.kept["own block"] = span.block.name if span.source < 0 else None
+    scene.state.kept["own block"] = span.block if span.source < 0 else None
 
 
 def _summary(scene: Scene) -> str:
@@ -62,12 +65,14 @@ def _summary(scene: Scene) -> str:
         f':color[■]{{foreground="{SLOT_COLOURS[slot]}"}} {slot.label} {timeline.slot_tokens[call, slot]:,}'
         for slot in INPUT_SLOTS
     )
-    is_sent = timeline.start < timeline.end
+    # A block that was evicted before it was sent counts as come and gone, as it does among the evictions.
+    counts, left = (timeline.start < timeline.end) | timeline.evicted, timeline.end == call
     changes = [
-        f"{sign}{timeline.tokens[moved].sum():,} tokens in {counted(int(moved.sum()), 'block')}"
-        for sign, moved in (
-            ("+", is_sent & (timeline.start == call)),
-            ("−", is_sent & (timeline.end == call)),
+        f"{sign}{timeline.tokens[moved].sum():,} tokens in {counted(int(moved.sum()), noun)}"
+        for sign, noun, moved in (
+            ("+", "block", counts & (timeline.start == call)),
+            ("−", "evicted block", left & timeline.evicted),
+            ("−", "block", counts & left & ~timeline.evicted),
         )
         if moved.any()
     ]
@@ -87,7 +92,7 @@ def _chosen_span(scene: Scene, timeline: Timeline) -> int:
     state, prompt = scene.state, timeline.at(scene.call)
     stays = np.flatnonzero(timeline.source == state.block) if state.block >= 0 else prompt[:0]
     if own := state.kept.get("own block") if state.block < 0 else None:
-        stays = prompt[[timeline.spans[i].source < 0 and timeline.spans[i].block.name == own for i in prompt]]
+        stays = prompt[[timeline.spans[i].source < 0 and timeline.spans[i].block == own for i in prompt]]
     if len(stays):
         return int(stays[max(int((timeline.start[stays] <= scene.call).sum()) - 1, 0)])
     if not len(prompt):
@@ -96,31 +101,39 @@ def _chosen_span(scene: Scene, timeline: Timeline) -> int:
     return int(prompt[np.lexsort((timeline.tokens[prompt], is_new))[-1]])
 
 
-def _show_text(scene: Scene, timeline: Timeline, index: int) -> None:
-    span, end, state = timeline.spans[index], timeline.end[index], scene.state
-    st.text(span_title(timeline, index))
-    stay = f"calls {span.start + 1:,}–{end:,}" if span.start < end else "never sent"
-    why = f"; {REASONS[timeline.why_left(index)]}" if end < timeline.n_calls else ""
-    st.caption(f"{span.tokens:,} tokens (estimated), {stay}{why}. Pick a row to read another block.")
-    text = span.block.text
-    if span.form is not Form.WHOLE and span.source >= 0 and st.toggle("Show the original"):
-        text = timeline.original(index).text
-    if not text:
-        st.info(_why_no_text(span))
-        return
-    n_pages = -(-len(text) // _TEXT_PAGE)
-    page = st.pagination(n_pages, key=f"text-page-{span.source}") if n_pages > 1 else 1
-    st.code(text[(page - 1) * _TEXT_PAGE : page * _TEXT_PAGE], None, wrap_lines=True, height=_TEXT_HEIGHT)
-    if state.view == "Positions" and span.source >= 0 and span.source not in state.tracked_blocks:
-        track = partial(setattr, state, "tracked_blocks", (*state.tracked_blocks, span.source))
+def show_span(scene: Scene, index: int, key: str = "drawn", height: int = 440) -> None:
+    """What stands in for an evicted block opens as that block."""
+    timeline = scene.side.run.timeline
+    span, source = timeline.spans[index], _original(timeline, index)
+    block = span.block
+    if source < 0:
+        st.text(span_title(timeline, index))
+        stay = stay_words(span.start, int(timeline.end[index]), timeline.why_left(index))
+        st.caption(f"{span.tokens:,} tokens (estimated); {stay}.")
+    else:
+        show_story(scene, scene.thread, source)
+        is_stand_in = span.form is not Form.WHOLE or source != span.source
+        if not (is_stand_in and st.toggle("Show what took its place", key=f"stand-in-{key}")):
+            block = scene.thread.spans[source].block
+    if block is span.block and span.form is Form.MODELLED_SUMMARY:
+        st.info("A modelled summary has a size but no text.")
+    else:
+        show_text(block, f"{key}-{source}", height)
+
+
+def _original(timeline: Timeline, index: int) -> int:
+    """The recorded span that this is or stands for, before the agent masked it."""
+    source, recorded = timeline.spans[index].source, Timeline.recorded(timeline.thread)
+    while (
+        source >= 0
+        and (old := recorded.spans[source].replaces) >= 0
+        and recorded.reason[old] == Reason.MASKED
+    ):
+        source = old
+    return source
+
+
+def _offer_tracking(state: State, source: int) -> None:
+    if state.view == "Positions" and source >= 0 and source not in state.tracked_blocks:
+        track = partial(setattr, state, "tracked_blocks", (*state.tracked_blocks, source))
         st.button("Track this block", icon=":material/my_location:", on_click=track)
-
-
-def _why_no_text(span: Span) -> str:
-    if span.form is Form.MODELLED_SUMMARY:
-        return "A modelled summary has a size but no text."
-    if span.block.kind is Kind.UNLOGGED:
-        return "The provider counted these tokens, but the log does not show them."
-    if span.block.pixels:
-        return "An image of {} × {} pixels.".format(*span.block.pixels)
-    return "The log holds no text for this block."

@@ -37,6 +37,7 @@ _PARAMETERS = {
     "tune_against": "tune-against",
     "fault_percent": "fault-limit",
     "phrases": _ON_THE_SERVER,
+    "query": _ON_THE_SERVER,
 }
 """By a field of `State`: its name in the URL, or _ON_THE_SERVER if it may hold a log's text.
 

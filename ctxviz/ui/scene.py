@@ -70,6 +70,14 @@ class Scene:
     def sides(self) -> list[Side]:
         return [Side("Recorded", self.recorded), Side("Replayed", self.replayed)][: 1 + self.has_replay]
 
+    def sides_in(self, thread: Thread) -> list[Side]:
+        """The same sides, for any thread of the session."""
+        if thread is self.thread:
+            return self.sides
+        place = self.session.threads.index(thread)
+        replays = (self.recording, self.replay)
+        return [Side(side.name, each.threads[place]) for side, each in zip(self.sides, replays, strict=False)]
+
     @property
     def side(self) -> Side:
         """The one whose details are shown."""

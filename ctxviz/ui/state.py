@@ -36,6 +36,8 @@ class State:
     assumptions: Assumptions = AS_RECORDED
     phrases: tuple[str, ...] = ()
     tracked_blocks: tuple[Annotated[int, Meta(ge=0)], ...] = ()
+    query: str = ""
+    """What the Search view looks for."""
     compared: tuple[str, ...] | None = None
     """The policies in Compare. None until the user picks some."""
     tune_against: Literal["recording", "policy"] = "recording"
@@ -152,7 +154,7 @@ def forget_deleted(state: State) -> set[str]:
     state.picked = {key: rows[key] for key in state.picked if key in rows}
     for key in held - rows.keys():
         state.opened.pop(key, None)
-        state.phrases = ()
+        state.phrases, state.query = (), ""
         state.kept.pop("tuning", None)
         state.kept.pop("advice", None)
         if quoting := state.quoting_stages.pop(key, []):

@@ -12,7 +12,8 @@ import ctxviz
 from ctxviz.analysis.bill import split_bill
 from ctxviz.analysis.positions import tracked
 from ctxviz.report.charts.call_chart import MAX_POINTS, Buckets
-from ctxviz.report.charts.over_calls import cache_figure, evictions_figure, rot_figure, slots_figure
+from ctxviz.report.charts.evictions import evictions_figure
+from ctxviz.report.charts.over_calls import cache_figure, rot_figure, slots_figure
 from ctxviz.report.charts.positions import MAP_ROWS, map_calls, positions_figure, slot_map
 from ctxviz.report.charts.spending import bill_figure
 from ctxviz.report.sides import sides_of

@@ -119,10 +119,11 @@ def test_any_blocks_text_can_be_read(open_tab, server):
 
 def test_a_fault_leads_to_its_block(open_tab, server):
     tab = open_tab(server, "?view=Evictions&policy=batched")
+    tab.page.get_by_text("Recorded: faults in").click()
     header, first, *_ = csv.reader(io.StringIO(tab.download("CSV, 3 rows").decode("utf-8-sig")))
     assert header[:2] == ["Needed at", "String or file"]
     assert f"Call {first[0]} of 123" in click_row(tab, "faults", 0).text()
-    assert first[1] in tab.page.locator("[data-testid=stCode]").inner_text()
+    assert first[1] in tab.page.get_by_role("dialog").inner_text()
 
 
 def test_a_volatile_value_is_shown_side_by_side_and_cured(open_tab, server):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctxviz.analysis.breaks.causes import Cause
 from ctxviz.analysis.cache.layout import layout_of, shared_length, system_end
+from ctxviz.analysis.faults import evicted_at
 from ctxviz.analysis.wording import counted, listed
 from ctxviz.facts.labels import label_block, label_of
 from ctxviz.facts.volatile import changed_values
@@ -120,7 +121,9 @@ def describe_edit(timeline: Timeline, call: int, edit: Edit, parting: Parting, *
         return f"The text changed in {where}." if is_rewritten else f"{title} was removed."
     reason = timeline.why_left(edit.gone)
     left = _departures(timeline)[call]
-    if not reason.is_eviction and reason is not Reason.SUPERSEDED:
+    if reason.is_eviction or (reason is Reason.SUPERSEDED and timeline.evictions[call]):
+        left = evicted_at(timeline, call).tolist()
+    elif reason is not Reason.SUPERSEDED:
         left = [index for index in left if timeline.reason[index] == reason]
     amount = f"{counted(len(left), 'block')} ({timeline.tokens[left].sum():,} tokens)"
     if edit.cause == "compacted":

@@ -1,13 +1,13 @@
 """The things in a thread whose place matters. No policy changes them, so they are found once."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ctxviz.analysis.positions.directives import is_standing, typed_directives
+from ctxviz.analysis.search import holders_of
 from ctxviz.analysis.wording import public_name
 from ctxviz.facts.labels import label_block, label_of
 from ctxviz.model import Block, Ints, Kind, Span, Thread, Timeline, memoized
@@ -16,7 +16,6 @@ _MOST_DIRECTIVES, _MOST_OF_A_KIND, _MOST_SUBJECTS = 5, 3, 12
 _MESSAGES_SEARCHED = 100
 """Only this many messages at each end of a thread are searched for instructions."""
 _KEY_LENGTH, _SHORTEST_KEY = 120, 8
-_PHRASES_KEPT = 32
 _RESTATING = (Kind.SYSTEM, Kind.INSTRUCTION_FILE, Kind.MEMORY, Kind.USER, Kind.REMINDER, Kind.SUMMARY)
 
 
@@ -62,18 +61,9 @@ def block_subject(thread: Thread, source: int, category: Category = "block", sen
 
 
 def phrase_subject(thread: Thread, phrase: str) -> Subject:
-    holders = _phrase_search(thread)(phrase.casefold())
+    holders = holders_of(thread, phrase)
     source = int(holders[0]) if len(holders) else -1
     return Subject(f"“{phrase}”", "phrase", "phrase", source, phrase, holders, holders)
-
-
-@memoized
-def _phrase_search(thread: Thread) -> Callable[[str], Ints]:
-    @lru_cache(_PHRASES_KEPT)
-    def holders(phrase: str) -> Ints:
-        return np.flatnonzero([phrase in span.block.text.casefold() for span in thread.spans])
-
-    return holders
 
 
 def _spans(thread: Thread, *kinds: Kind) -> list[Span]:

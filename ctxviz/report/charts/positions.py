@@ -20,6 +20,9 @@ _SLOT_SCALE = [
     for edge in (0, 1)
 ]
 _TRACKED = REPLAYED
+_LABEL_LENGTH, _PLACES_TRIED = 30, 24
+_PLOT_WIDTH, _LETTER_WIDTH, _LABEL_HEIGHT = 820, 6, 15
+"""In pixels, on a small screen."""
 
 
 def map_calls(n_calls: int) -> Ints:
@@ -28,9 +31,13 @@ def map_calls(n_calls: int) -> Ints:
 
 
 def positions_figure(
-    sides: Sequence[Side], tracks: Sequence[Sequence[Track]], selected: int | None = None
+    sides: Sequence[Side],
+    tracks: Sequence[Sequence[Track]],
+    selected: int | None = None,
+    *,
+    with_text: bool = False,
 ) -> Spec:
-    """`tracks` has each side's, followed over `map_calls` or over every call."""
+    """`tracks` has each side's, over `map_calls` or every call. Labels quote the log only `with_text`."""
     n_calls = sides[0].run.timeline.n_calls
     chart, width = CallChart(n_calls, MAP_COLUMNS), Buckets(n_calls, MAP_COLUMNS).size
     for side, followed in zip(sides, tracks, strict=True):
@@ -39,7 +46,8 @@ def positions_figure(
             "tickvals": [0, *MIDDLE_BAND, 1],
             "ticktext": ["start", *(f"{e:.0%}" for e in MIDDLE_BAND), "end"],
         }
-        row = chart.row(title, 380 // len(sides), range=[1, 0], showgrid=False, **ticks)
+        height = 340 // len(sides)
+        row = chart.row(title, height, range=[1, 0], showgrid=False, **ticks)
         place = {"x0": (width + 1) / 2, "dx": width, "y0": 0.5 / MAP_ROWS, "dy": 1 / MAP_ROWS}
         colours = {
             "zmin": -0.5,
@@ -64,6 +72,7 @@ def positions_figure(
                 )
         _draw_drawn_on(row, side.run.timeline)
         _draw_tracks(row, followed)
+        _label_tracks(row, followed, n_calls, height, with_text)
         chart.reading(f"{side.name} prompt", side.run.timeline.prompt_tokens)
     return chart.finish(selected)
 
@@ -106,6 +115,41 @@ def _draw_tracks(row: Row, tracks: Sequence[Track]) -> None:
     if is_buried.any():
         row.add(
             "buried", x=x, y=np.where(is_buried, y, np.nan), mode="lines", line={"color": HARM, "width": 3}
+        )
+
+
+def _label_tracks(row: Row, tracks: Sequence[Track], n_calls: int, height: int, with_text: bool) -> None:
+    """Each label hangs on a dot on its line, at the place where it covers the fewest others."""
+    boxes, labels = np.zeros((0, 3)), []
+    for track in tracks:
+        present = np.flatnonzero(~np.isnan(track.position))
+        if not len(present):
+            continue
+        name = track.label if with_text else track.public_label
+        name = name if len(name) <= _LABEL_LENGTH else name[: _LABEL_LENGTH - 1] + "…"
+        tried = present[:: len(present) // _PLACES_TRIED + 1]
+        # From the middle outwards, since a line drops steeply where it starts.
+        tried = tried[np.argsort(abs(np.arange(len(tried)) - len(tried) // 2), kind="stable")]
+        x, y = (track.calls[tried] + 0.5) / n_calls * _PLOT_WIDTH, track.position[tried] * height
+        width = _LETTER_WIDTH * (len(name) + 2)
+        goes_left, goes_up = x + width > _PLOT_WIDTH, y + _LABEL_HEIGHT > height
+        left, top = x - width * goes_left, y - _LABEL_HEIGHT * goes_up
+        is_beside = (left[:, None] < boxes[:, 1]) & (boxes[:, 0] < left[:, None] + width)
+        best = (is_beside & (abs(top[:, None] - boxes[:, 2]) < _LABEL_HEIGHT)).sum(axis=1).argmin()
+        boxes = np.vstack([boxes, (left[best], left[best] + width, top[best])])
+        corner = f"{'top' if goes_up[best] else 'bottom'} {'left' if goes_left[best] else 'right'}"
+        place = int(track.calls[tried[best]]) + 1, float(track.position[tried[best]])
+        labels.append((*place, plain(name), corner))
+    if labels:
+        row.add(
+            "",
+            **dict(
+                zip(("x", "y", "text", "textposition"), map(list, zip(*labels, strict=True)), strict=True)
+            ),
+            mode="markers+text",
+            marker={"color": _TRACKED, "size": 6, "line": {"width": 1, "color": "#FFFFFF"}},
+            textfont={"size": 11, "color": "#1A1A1A", "shadow": ", ".join(["0 0 3px #FFFFFF"] * 8)},
+            cliponaxis=False,
         )
 
 

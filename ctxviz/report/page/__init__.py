@@ -11,7 +11,8 @@ from ctxviz.analysis.positions import CAVEAT, CITATION, tracked
 from ctxviz.analysis.run import Replay
 from ctxviz.analysis.wording import counted
 from ctxviz.report import tables
-from ctxviz.report.charts.over_calls import cache_figure, evictions_figure, slots_figure
+from ctxviz.report.charts.evictions import evictions_figure
+from ctxviz.report.charts.over_calls import cache_figure, slots_figure
 from ctxviz.report.charts.positions import positions_figure
 from ctxviz.report.page.disclosure import Disclosure
 from ctxviz.report.page.html import Page

@@ -6,7 +6,19 @@ import streamlit as st
 
 from ctxviz.ui.elements import bind
 from ctxviz.ui.scene import Drawing, Scene
-from ctxviz.ui.views import advice, cache, compare, cost, evictions, export, findings, positions, slots, tune
+from ctxviz.ui.views import (
+    advice,
+    cache,
+    compare,
+    cost,
+    evictions,
+    export,
+    findings,
+    positions,
+    search,
+    slots,
+    tune,
+)
 
 View = Callable[[Scene], Drawing]
 
@@ -15,6 +27,7 @@ GROUPS: dict[str, dict[str, View]] = {
     "Evictions": {"Evictions": evictions.show_evictions},
     "Positions": {"Positions": positions.show_positions},
     "Cache": {"Cache": cache.show_cache},
+    "Search": {"Search": search.show_search},
     "What cost most?": {"Cost": cost.show_cost},
     "What to change?": {"Advice": advice.show_advice, "Findings": findings.show_findings},
     "Which policy?": {"Compare": compare.show_compare, "Tune": tune.show_tune, "Export": export.show_export},

@@ -11,8 +11,9 @@ from ctxviz.engine.stages import Sandwich
 from ctxviz.model import Ints
 from ctxviz.report.charts.positions import exposure_figure, map_calls, positions_figure
 from ctxviz.report.tables import tracks_table
-from ctxviz.ui.elements import bind, call_chart, chart, table
+from ctxviz.ui.elements import bind, call_chart, chart
 from ctxviz.ui.inspector import show_call
+from ctxviz.ui.reading import show_block, show_drawer, table_with_drawer
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.scrubber import show_scrubber
 from ctxviz.ui.trial import changes, try_stage
@@ -21,14 +22,14 @@ from ctxviz.ui.trial import changes, try_stage
 def show_positions(scene: Scene) -> Drawing:
     calls = map_calls(len(scene.thread.calls))
     mapped = [_tracks(scene, side.run, calls) for side in scene.sides]
-    call_chart(
-        positions_figure(scene.sides, mapped, scene.call), "positions-chart", "Position in the prompt by call"
-    )
+    figure = positions_figure(scene.sides, mapped, scene.call, with_text=True)
+    call_chart(figure, "positions-chart", "Position in the prompt by call")
     yield
     show_scrubber(scene)
     state, tracks = scene.state, _tracks(scene, scene.side.run)
     if tracks:
-        table(tracks_table(tracks, scene.call), rows=6)
+        content = tracks_table(tracks, scene.call)
+        table_with_drawer(state, content, "A tracked block", partial(_show_track, scene), rows=6)
     left, right = st.columns([3, 2])
     with left:
         st.multiselect(
@@ -47,6 +48,15 @@ def show_positions(scene: Scene) -> Drawing:
     with right:
         chart(exposure_figure(tracks, scene.call), "exposure-chart", "Tracked things on the cited curve")
     show_call(scene)
+    show_drawer(state)
+
+
+def _show_track(scene: Scene, track: Track) -> None:
+    if track.source < 0:
+        st.info("No block of this thread holds that phrase.")
+    else:
+        is_whole = track.category not in ("phrase", "prohibition", "instruction")
+        show_block(scene, track.source, "" if is_whole else track.text)
 
 
 def _tracks(scene: Scene, run: Run, calls: Ints | None = None) -> list[Track]:
