@@ -55,6 +55,8 @@ def tool_call_block(name: Any, arguments: Any, tool_id: Any, signature: Any = No
 def tool_result_blocks(content: Any, tool_id: Any, name: Any = "", is_error: Any = False) -> list[Block]:
     """One block for all of a result's text and files, then one for each image."""
     about = ("tool", as_text(name), as_text(tool_id), is_error is True)
+    if isinstance(content, str):
+        return [Block(Kind.TOOL_RESULT, content, *about)]
     parts = [content] if isinstance(content, dict) else content
     if not isinstance(parts, list) or not any(_reader_of(part) for part in parts):
         return [Block(Kind.TOOL_RESULT, "" if content == [] else as_text(content), *about)]
@@ -118,12 +120,14 @@ def content_blocks(content: Any, role: str) -> list[Block]:
     blocks: list[Block] = []
     for number, part in enumerate(content):
         if isinstance(part, dict):
-            sent = with_bare_links(part) if as_text(part.get("type")) in ATTACHMENTS else part
-            made = (_reader_of(part) or (_text if part.keys() == {"text"} else _unknown))(sent, role)
-            made = with_marker(made, marker_seconds(part))
+            kind = as_text(part.get("type"))
+            read = _PARTS.get(kind) or _reader_of(part) or (_text if part.keys() == {"text"} else _unknown)
+            made = read(with_bare_links(part) if kind in ATTACHMENTS else part, role)
+            if seconds := marker_seconds(part):
+                made = with_marker(made, seconds)
         else:
             made = text_blocks(as_text(part), role)
-        blocks += as_part(made, number)
+        blocks += made if len(made) == 1 and made[0].part == number else as_part(made, number)
     return blocks
 
 
@@ -174,7 +178,9 @@ def _tool_use(part: Json, _: str) -> list[Block]:
 
 def _tool_result(part: Json, _: str) -> list[Block]:
     content = part.get("content")
-    has_failed = part.get("is_error") or as_text(as_object(content).get("type")).endswith("_error")
+    has_failed = part.get("is_error") or (
+        isinstance(content, dict) and as_text(content.get("type")).endswith("_error")
+    )
     return tool_result_blocks(content, part.get("tool_use_id"), is_error=has_failed)
 
 

@@ -114,6 +114,8 @@ def first_of(fields: Json, *keys: str) -> Any:
 
 def as_count(value: Any) -> int | None:
     """A token count, or None for one that is missing, negative or not a number."""
+    if type(value) is int:
+        return value if 0 <= value <= MAX_TOKENS else None
     if isinstance(value, str) and value.isdecimal() and len(value) < 12:
         value = int(value)
     return int(value) if type(value) in (int, float) and 0 <= value <= MAX_TOKENS else None

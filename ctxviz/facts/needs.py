@@ -15,6 +15,7 @@ from ctxviz.model import Block, Flags, Ints, Kind, Thread, Timeline, memoized, n
 from ctxviz.model.arrays import Intervals, by_group_and_start
 
 BY_THE_MODEL = (Kind.ASSISTANT, Kind.TOOL_CALL, Kind.THINKING)
+_OUTPUTS = (Kind.ASSISTANT, Kind.TOOL_CALL)
 
 
 class Reuse(NamedTuple):
@@ -136,11 +137,11 @@ def find_reuses(thread: Thread) -> list[Reuse]:
         (index, block)
         for index, call in enumerate(thread.calls)
         for block in call.reply
-        if block.kind is Kind.ASSISTANT or block.kind is Kind.TOOL_CALL
+        if block.kind in _OUTPUTS
     ]
-    quoted = {name.encode() for _, block in outputs for name in quoted_names(block.text)}
     # A reply is also a span of the next prompt, so `_holders` reuses these words.
-    texts = dict.fromkeys(block.text for _, block in outputs)
+    texts = dict.fromkeys([block.text for _, block in outputs])
+    quoted = {name.encode() for text in texts for name in quoted_names(text)}
     held = {
         text: (*filter(is_distinctive, found), *(quoted & found))
         for text, found in zip(texts, candidate_words(texts, quoted, unusual=True), strict=True)
@@ -154,7 +155,7 @@ def find_reuses(thread: Thread) -> list[Reuse]:
     holders = _holders(thread, set().union(*variants.values()), held)
     reuses = []
     for word in sorted(written.keys() & holders.keys()):
-        string, calls, first = word.decode(), written[word], thread.spans[holders[word][0]]
+        string, calls, first = word.decode(), written[word], thread.spans[min(holders[word])]
         if first.block.kind in BY_THE_MODEL or first.start > calls[0]:
             continue
         if not any(is_library_member(string, block.text) for block in thread.calls[calls[0]].reply):
@@ -175,13 +176,15 @@ def _used(output: Block, held: tuple[bytes, ...], quoted: set[bytes]) -> set[byt
 def _holders(
     thread: Thread, wanted: set[bytes], held: dict[str, tuple[bytes, ...]]
 ) -> dict[bytes, list[int]]:
-    texts = dict.fromkeys(span.block.text for span in thread.spans if span.block.text not in held)
-    for text, found in zip(texts, candidate_words(texts, wanted), strict=True):
-        held[text] = tuple(found & wanted)
-    holders: dict[bytes, list[int]] = defaultdict(list)
+    """By word: the spans that hold it, in no order. `held` has the words of some texts already."""
+    sources: dict[str, list[int]] = defaultdict(list)
     for span in thread.spans:
-        for word in held[span.block.text]:
-            holders[word].append(span.source)
+        sources[span.block.text].append(span.source)
+    found = candidate_words([text for text in sources if text not in held], wanted)
+    holders: dict[bytes, list[int]] = defaultdict(list)
+    for text, of_text in sources.items():
+        for word in wanted.intersection(held[text] if text in held else next(found)):
+            holders[word] += of_text
     return holders
 
 

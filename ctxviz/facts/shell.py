@@ -23,7 +23,7 @@ Words = list[str]
 
 
 def shell_accesses(command: str, folder: str = "") -> Iterator[FileAccess]:
-    if not _WORTH_PARSING.search(command):
+    if not _WORTH_PARSING.search(f"\n{command}"):
         return
     for pipeline in _pipelines(command):
         if pipeline[0][0] == "cd" and len(pipeline[0]) > 1:
@@ -157,7 +157,8 @@ _PROGRAMS: dict[str, Callable[[Words], list[FileAccess]]] = {
     **dict.fromkeys(("str_replace_editor", "open", "create", "edit", "insert"), _editor),
     "tee": _tee,
 }
-_COMMAND_START = r"(?:^|[;&(\n]|\|\||then|do|else|sudo) *"
+# Each choice opens with one character, which lets Python skip quickly to those.
+_COMMAND_START = r"(?:;|&|\(|\n|\|\||then|do|else|sudo) *"
 _WORTH_PARSING = re.compile(
     rf"{_COMMAND_START}(?:(?:{'|'.join(_PROGRAMS.keys() - {'echo'})}) |echo [^;&\n]*[>|])"
 )

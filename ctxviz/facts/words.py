@@ -97,7 +97,8 @@ def cut(data: bytes) -> Cut:
     raw = np.frombuffer(data, np.uint8)
     in_word = is_between(raw | np.uint8(0x20), "a", "z") | is_between(raw, "0", "9") | (raw == ord("_"))
     marks = is_between(raw, ",", ".").nonzero()[0]
-    roles = _ROLE_OF[raw[marks - 1], raw[marks] - _FIRST_MARK, raw[marks + 1]]
+    before, mark, after = (raw.take(marks + shift).astype(np.int32) for shift in (-1, 0, 1))
+    roles = _ROLE_OF.take((before * _N_MARKS + mark - _FIRST_MARK) * 256 + after)
     maybe = marks[roles == _MAY_JOIN]
     doubtful = maybe[_MAY_FOLLOW_JOINT[raw[maybe + 1], raw[maybe + 2]]].tolist()
     joints = np.array([m.start() for m in map(_JOINT.match, repeat(data), doubtful) if m], np.int64)
@@ -109,6 +110,16 @@ def cut(data: bytes) -> Cut:
 def is_between(raw: Bytes, first: str, last: str) -> Flags:
     """A byte below `first` wraps round to above `last`."""
     return raw - np.uint8(ord(first)) <= ord(last) - ord(first)
+
+
+def runs(flags: Flags, shortest: int) -> tuple[Ints, Ints]:
+    """Where each run of that many flags or more starts and ends. The first and last flag must be clear."""
+    length = 1
+    while length < shortest:
+        step = min(length, shortest - length)
+        flags, length = flags[:-step] & flags[step:], length + step
+    edges = (flags[1:] != flags[:-1]).nonzero()[0]
+    return edges[::2] + 1, edges[1::2] + length
 
 
 def _located_words(text: str) -> tuple[list[bytes], Bytes, Flags, list[int]]:
@@ -141,6 +152,7 @@ class Sieve:
 
     def __init__(self, wanted: Set[bytes]) -> None:
         self._bits = min(len(wanted).bit_length() + _SPARE_BITS, _MOST_BITS)
+        self.shortest = min([SHORTEST_UNUSUAL, *map(len, wanted)])
         self._is_open = np.zeros(1 << self._bits, np.bool_)
         heads = np.array(list(wanted), "S8").view("<u8")
         self._is_open[self._cells(heads, np.fromiter(map(len, wanted), np.int64))] = True
@@ -159,13 +171,13 @@ class Sieve:
 def _candidates(texts: list[bytes], sieve: Sieve, unusual: bool) -> list[set[bytes]]:
     data = b" ".join([b"", *texts, _PADDING])
     in_word, commas, codes = cut(data)
-    edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
-    starts, ends = edges[::2], edges[1::2]
+    starts, ends = runs(in_word, sieve.shortest)
     is_kept = sieve.passes(data, starts, ends)
     is_kept[np.searchsorted(starts, commas) - 1] = True
     if unusual and len(starts):
-        is_kept |= _is_unusual(data, in_word, starts) & (ends - starts >= SHORTEST_UNUSUAL)
-    starts, ends = starts[is_kept], ends[is_kept]
+        is_kept |= _is_unusual(data, in_word, starts, ends) & (ends - starts >= SHORTEST_UNUSUAL)
+    kept = is_kept.nonzero()[0]
+    starts, ends = starts.take(kept), ends.take(kept)
     found = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
     for index in set((np.searchsorted(starts, commas) - 1).tolist()):
         found[index] = found[index].replace(b",", b"")
@@ -176,8 +188,8 @@ def _candidates(texts: list[bytes], sieve: Sieve, unusual: bool) -> list[set[byt
     return per_text
 
 
-def _is_unusual(data: bytes, in_word: Flags, starts: Ints) -> Flags:
+def _is_unusual(data: bytes, in_word: Flags, starts: Ints, ends: Ints) -> Flags:
     raw = np.frombuffer(data, np.uint8)
     is_odd = in_word & ~is_between(raw, "a", "z")
     is_odd[starts] &= ~is_between(raw[starts], "A", "Z")
-    return np.logical_or.reduceat(is_odd, starts)
+    return np.logical_or.reduceat(is_odd, np.stack([starts, ends], axis=1).ravel())[::2]

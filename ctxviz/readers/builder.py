@@ -31,7 +31,7 @@ Explain = Callable[[Sequence[Arrival], Sequence[Arrival]], None]
 
 _Numbered = tuple[Block, int]
 """A block and the number of its message."""
-_STAYS = Reason.STAYS
+_STAYS, _USER, _TOOL_RESULT = Reason.STAYS, Kind.USER, Kind.TOOL_RESULT
 _PREFIX_MESSAGE = 0
 _FEWEST_PREFIX_ORDERS = 1024
 
@@ -188,7 +188,7 @@ class ThreadBuilder:
             arrivals.append(each)
             # A replay leaves stand-ins out and restores their originals, so it must keep one that has none.
             each.stand_in = each.stand_in and made_room
-            starts_turn |= each.block.kind is Kind.USER and not each.stand_in and each.replaces < 0
+            starts_turn |= each.block.kind is _USER and not each.stand_in and each.replaces < 0
         if explain:
             explain([each for each in arrived if each.reason is _STAYS], departed)
         self._name_results(arrived)
@@ -215,7 +215,7 @@ class ThreadBuilder:
         """The thread as of the last call, with each block's order. A growing log may go on afterwards."""
         arrivals = self.thread.arrivals
         new = arrivals[self._n_ordered :]
-        n_new_in_prefix = sum(each.message == _PREFIX_MESSAGE for each in new)
+        n_new_in_prefix = [each.message for each in new].count(_PREFIX_MESSAGE)
         # The prefix counts up from below zero, so that a new system text moves none of the messages.
         lowest = _lowest_order(self._n_in_prefix + n_new_in_prefix)
         n_to_order = n_new_in_prefix if lowest == _lowest_order(self._n_in_prefix) else None
@@ -257,7 +257,7 @@ class ThreadBuilder:
             block = each.block
             if each.answers >= 0 and not block.name:
                 block = each.block = replace(block, name=self.thread.arrivals[each.answers].block.name)
-            is_result = block.tool_id and block.kind is Kind.TOOL_RESULT
+            is_result = block.tool_id and block.kind is _TOOL_RESULT
             if is_result and block.slot is None and is_retrieval_tool(block.name):
                 each.block = replace(block, slot=Slot.MEMORY)
 

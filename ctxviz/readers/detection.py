@@ -190,9 +190,8 @@ def _obviously_not_json(file: LogFile) -> str:
     if start[257:262] == b"ustar":
         return f"a tar archive; {_UNPACK_IT}"
     # Zeros alone prove nothing: UTF-16 has them, and a crash leaves them in a log.
-    is_binary = sum(0 < byte < 9 for byte in start) > len(start) / 100 and b'":' not in start.replace(
-        b"\0", b""
-    )
+    n_controls = sum(map(start.count, range(1, 9)))
+    is_binary = n_controls > len(start) / 100 and b'":' not in start.replace(b"\0", b"")
     return "binary data, not text" if is_binary else ""
 
 

@@ -16,9 +16,12 @@ from ctxviz.readers.inputs.limits import MAX_PATH_BYTES, MAX_UPLOAD_BYTES
 from ctxviz.readers.inputs.sources import Disk, Request, upload_requests
 from ctxviz.readers.merging import merge
 from ctxviz.readers.reading import Reading, capped
+from ctxviz.tokens.encodings import unload_encodings
 
 Progress = Callable[[float, str], object]
 Ready = TypeVar("Ready", bound=Session | Callable[[], Session])
+_LARGE_BYTES = 100_000_000
+"""After reading this much, the analysis needs the tokenizer's memory, and loading it again adds little."""
 
 
 class SourceFile(NamedTuple):
@@ -141,6 +144,8 @@ class Scan:
         self._read_files()
         for file in self._files:
             file.content.on_read = None
+        if self._total > _LARGE_BYTES and not self._is_followed:
+            unload_encodings()
         loaded = Loaded(refused=[error for request in self._requests for error in self._refusals(request)])
         for (session, files), name in zip(self._sessions.values(), self._names(), strict=True):
             sources = _sources(files)

@@ -55,7 +55,7 @@ _KEY_PREFIXES = (
 )
 _MIXED = r"(?=[A-Za-z+]{0,24}\d)(?=[0-9A-Z+]{0,24}[a-z])(?=[0-9a-z+]{0,24}[A-Z])"
 _KEY = re.compile(
-    r"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))"
+    r"(?<![A-Za-z0-9](?<!\\[nt]))(?=[\w.+/=-]{11})"
     rf"(?:(?:{_KEY_PREFIXES})(?=[\w.+/=-]{{0,40}}(?:\d|…|[A-Za-z]{{16}}))[\w.+/=-]{{8,}}"
     rf"|{_MIXED}(?:[A-Za-z0-9+]{{32,}}|[A-Za-z0-9+]{{16,}}(?=…)))"
 )
@@ -125,10 +125,10 @@ def masker_of(session: "Session") -> Masker:
 def texts_of(threads: Iterable["Thread"]) -> Iterator[str]:
     """All that a label, a finding or a quotation can be cut from."""
     for thread in threads:
-        replies = (block for call in thread.calls for block in call.reply)
-        for block in (*(span.block for span in thread.spans), *replies):
-            yield block.text
-            yield block.name
+        blocks = [span.block for span in thread.spans]
+        blocks += [block for call in thread.calls for block in call.reply]
+        yield from [block.text for block in blocks]
+        yield from dict.fromkeys([block.name for block in blocks])
         yield from (value for call in thread.calls for _, value in call.settings)
         yield from (event.detail for event in thread.events)
 
@@ -266,14 +266,12 @@ def _long_runs(text: str) -> Iterable[Stretch]:
         return (run.span() for run in _LONG_RUN.finditer(text))
     import numpy as np
 
-    from ctxviz.facts.words import is_between
+    from ctxviz.facts.words import is_between, runs
 
     raw = np.frombuffer(b" %b " % text.encode("ascii", "replace"), np.uint8)
-    starts_run = is_between(raw | np.uint8(0x20), "a", "z") | is_between(raw, "0", "9")
-    for length in (1, 2, 4, 8):  # Each step doubles the length, up to the shortest.
-        starts_run = starts_run[:-length] & starts_run[length:]
-    edges = (starts_run[1:] != starts_run[:-1]).nonzero()[0]
-    return zip(edges[::2].tolist(), (edges[1::2] + _SHORTEST_RUN - 1).tolist(), strict=True)
+    is_alphanumeric = is_between(raw | np.uint8(0x20), "a", "z") | is_between(raw, "0", "9")
+    starts, ends = runs(is_alphanumeric, _SHORTEST_RUN)
+    return zip((starts - 1).tolist(), (ends - 1).tolist(), strict=True)
 
 
 @cache

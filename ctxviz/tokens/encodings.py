@@ -42,6 +42,13 @@ def count_tokens(texts: Sequence[str], encoding: str) -> list[int]:
     return counts
 
 
+def unload_encodings() -> None:
+    """Frees some 35 MB. The next count loads its encoding again, which takes under a tenth of a second."""
+    import toktok
+
+    toktok._CACHE.clear()  # It has no public way.
+
+
 def utf8(text: str) -> bytes:
     return text.encode(errors="replace")
 

@@ -16,7 +16,7 @@ _SMALLEST_PIECE = 256
 _SMALL_DROP = 0.02
 """As a share of the prompt. No harness trims so little to save room, so it comes off the newest blocks."""
 
-_WHOLE = Form.WHOLE
+_WHOLE, _UNEXPLAINED, _COMPACTED = Form.WHOLE, Reason.UNEXPLAINED_DROP, Reason.COMPACTED
 _FIRST_TO_GO = {Kind.THINKING: 1, Kind.UNLOGGED: 2, Kind.IMAGE: 3, Kind.TOOL_RESULT: 3, Kind.USER: 5}
 
 
@@ -77,14 +77,14 @@ class Ledger:
             self.live[span.source] = span
             self.total += span.tokens
         # An unexplained drop at a compaction or masking counts as part of it, so a replay undoes it too.
-        self._cut_reason = Reason.UNEXPLAINED_DROP
+        self._cut_reason = _UNEXPLAINED
         for index, reason in departures:
             for span in (self.stays[index], *self._followers.pop(index, ())):
                 if span.source in self.live:
                     self._leave(span, reason)
-                    if reason >= Reason.COMPACTED > self._cut_reason:
+                    if reason >= _COMPACTED > self._cut_reason:
                         self._cut_reason = reason
-        return self._cut_reason >= Reason.COMPACTED
+        return self._cut_reason >= _COMPACTED
 
     def in_order(self) -> list[Stay]:
         return sorted(self.live.values(), key=by_order)

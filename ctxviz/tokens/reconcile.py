@@ -13,6 +13,8 @@ _ERROR_TOKENS = 48
 _CACHE_LAG = 256
 """A read may fall short of an intact prompt by this much, since caches store whole pages."""
 _LONGEST_LIKELY_THINKING = 8000
+_THINKING = Kind.THINKING
+"""Looking up an enum's member is slow for what runs on every block."""
 _PREFIX_EVENTS = {"tools_loaded": "loaded tools", "harness_change": "harness change"}
 
 
@@ -42,10 +44,10 @@ class Reconciler:
     def enter(self, call: CallDraft) -> None:
         """Apply the next call's edits, with estimated sizes."""
         ledger, span_of = self.ledger, self.span_of
-        arrivals = [self._stay(arrival) for arrival in call.arrived]
-        departures = [(span_of[each.index], each.reason) for each in call.departed]
-        sent = arrivals
-        if departures:
+        sent = arrivals = list(map(self._stay, call.arrived))
+        departures = []
+        if call.departed:
+            departures = [(span_of[each.index], each.reason) for each in call.departed]
             leaving = dict(departures)
             sent = [span for span in arrivals if span.source not in leaving]
         for span in self.thinking.apply(sent, self._draft.calls[ledger.call] if ledger.call >= 0 else None):
@@ -122,7 +124,7 @@ class Reconciler:
         if block.kind is Kind.IMAGE:
             return block.pixels is None and gap < 3 * span.tokens
         may_be_prefix = gap > 0 and self.last_report < 0
-        if block.kind is Kind.THINKING:
+        if block.kind is _THINKING:
             return not may_be_prefix and gap <= _LONGEST_LIKELY_THINKING
         if may_be_prefix and len(self._draft.calls) > 1:
             return False  # The gap is the system prompt. Only in a lone request is it put down to a file.
@@ -179,7 +181,7 @@ class Reconciler:
         if excess >= new or (cache_broke and not self.made_room and self._may_drop(usage, fresh)):
             self._drop(usage, fresh, excess)
             return
-        thoughts = [span for span in fresh if span.block.kind is Kind.THINKING]
+        thoughts = [span for span in fresh if span.block.kind is _THINKING]
         was_not_sent = _explains(loose, excess - sum(span.tokens for span in thoughts))
         stand_ins = [span for span in fresh if span.stand_in and span.block.kind is not Kind.SUMMARY]
         results = [span for span in fresh if span.block.kind is Kind.TOOL_RESULT]
@@ -220,7 +222,7 @@ class _ThinkingSizes:
 
     def apply(self, arrivals: list[Stay], previous: CallDraft | None) -> list[Stay]:
         """Resize the thinking among a call's arrivals. Returns the spans whose size is now known."""
-        thoughts = [span for span in arrivals if span.block.kind is Kind.THINKING]
+        thoughts = [span for span in arrivals if span.block.kind is _THINKING]
         if not thoughts:
             return []
         if previous:
@@ -231,7 +233,7 @@ class _ThinkingSizes:
         return known
 
     def _learn(self, call: CallDraft, arrivals: list[Stay]) -> None:
-        keys = [(block.text, block.opaque) for block in call.reply if block.kind is Kind.THINKING]
+        keys = [(block.text, block.opaque) for block in call.reply if block.kind is _THINKING]
         size = _reasoning_tokens(call, arrivals)
         self._sizes.pop(("", ""), None)  # with neither text nor signature, it matches any other
         if size:
@@ -244,7 +246,7 @@ def _reasoning_tokens(call: CallDraft, arrivals: list[Stay]) -> int | None:
     output = call.usage.output if call.usage else call.output_tokens
     replied = {block.content for block in call.reply}
     echoed = [span for span in arrivals if span.block.content in replied]
-    summary = sum(span.tokens for span in echoed if span.block.kind is Kind.THINKING)
+    summary = sum(span.tokens for span in echoed if span.block.kind is _THINKING)
     hidden = (output or 0) - (sum(span.tokens for span in echoed) - summary)
     # An output count below what the log shows was taken at the start of the stream, and says nothing.
     return hidden if hidden > 0.7 * summary else None

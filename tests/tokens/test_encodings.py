@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tiktoken_ext import openai_public
 
 from ctxviz.model import CtxvizError
+from ctxviz.readers import load, loading
 from ctxviz.tokens import count_text
 from ctxviz.tokens.encodings import count_tokens, encoding_of
 
@@ -66,3 +67,14 @@ def test_an_unknown_encoding_is_a_clear_error(monkeypatch):
     monkeypatch.setenv("CTXVIZ_ENCODING", "nonesuch")
     with pytest.raises(CtxvizError, match="cannot load 'nonesuch'"):
         count_text("hello", "gpt-4o")
+
+
+def test_encodings_are_freed_after_a_large_log_and_come_back(monkeypatch, tmp_path):
+    log = tmp_path / "chat.json"
+    log.write_text('[{"role": "user", "content": "Hello there"}, {"role": "assistant", "content": "Hi"}]')
+    before = load(log).threads[0].spans
+    assert toktok._CACHE
+    monkeypatch.setattr(loading, "_LARGE_BYTES", 0)
+    assert load(log).threads[0].spans == before
+    assert not toktok._CACHE
+    assert count_tokens(["Hello there"], "o200k_base") == [2]

@@ -66,3 +66,9 @@ def test_a_size_does_not_depend_on_the_batch(batch, model):
 def test_korean_costs_claude_clearly_more_than_it_costs_gpt(model):
     korean = "회의가 끝나면 자료를 정리해서 팀원들에게 보내 주시기 바랍니다."
     assert count_text(korean, model) > 1.3 * count_text(korean, "gpt-4o")
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5"])
+def test_many_batches_keep_their_order(model):
+    blocks = [Block(Kind.USER, "word " * (number % 97)) for number in range(1500)]
+    assert estimate_blocks(blocks, model) == [estimate_blocks([block], model)[0] for block in blocks]

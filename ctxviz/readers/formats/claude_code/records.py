@@ -207,8 +207,10 @@ def _assistant(record: Record, line: Line) -> None:
         line.part, line.blocks = "filler", blocks
         line.notes += (("harness_change", "the session was resumed or interrupted"),)
     else:
-        line.part, line.reply = "reply", message
-        line.blocks = [_as_written(block, record) if block.name in _FILLED_IN else block for block in blocks]
+        line.part, line.reply, line.blocks = "reply", message, blocks
+        for place, block in enumerate(blocks):
+            if block.name in _FILLED_IN:
+                blocks[place] = _as_written(block, record)
         message.id = as_text(message.id or record.request_id)
         message.effort = record.effort
         if type(message.usage) is Counts and not has_passes(message.usage.iterations):
