@@ -5,6 +5,7 @@ import json
 from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
+import ctxviz
 from ctxviz.engine import Policy
 from ctxviz.model import Block, Kind, Reason, Session, Timeline
 from ctxviz.ui.catalog import UNSTORED
@@ -116,3 +117,21 @@ def test_the_inspector_counts_a_compactions_blocks_as_the_evictions_do():
     app = drawn(Session((thread,)), policy=Policy.preset("recorded"), view="Evictions", call=3)
     text = " ".join(each.value for each in app.markdown)
     assert "6 blocks went" in text and "in 6 evicted blocks" in text and "Blocks evicted **6**" in text
+
+
+def test_reminders_are_whole_add_up_and_do_what_their_preview_said():
+    rules = [f"Never touch {prose(250, word)} table." for word in ("ledger", "payroll")]
+    chat = Chat().work(6, tokens=900).user(rules[0][:500]).user(rules[1][:450]).work(12, tokens=900)
+    app = drawn(chat.session(), view="Positions", phrases=(rules[0],))
+    for said in ("Prohibition: Never touch payroll", "“Never touch ledger"):
+        app.session_state["reminder"] = True
+        choice = app.run().selectbox("reminded")
+        choice.select(next(option for option in choice.options if said in option))
+        app.session_state["reminder"] = True
+        [preview] = (each.value for each in app.run().markdown if each.value.startswith("With it: "))
+        app.session_state["reminder"] = True
+        next(button for button in app.button if button.label.startswith("Add this")).click().run()
+        assert f"**With sandwich added:** {preview[9:]}" in [each.value for each in app.markdown]
+    timeline = ctxviz.replay(chat.session(), app.session_state["state"].policy).threads[0].timeline
+    ending = [timeline.spans[index].block.text for index in timeline.at(timeline.n_calls - 1)[-2:]]
+    assert ending == [f"<reminder>{text.strip()}</reminder>" for text in (rules[1][:450], rules[0])]

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 _LONGEST_SENTENCE = 300
+"""Only this many characters of a sentence are looked at."""
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.S)
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
 # Only where a clause starts, or after "you": "I don't know" and "it never ends" forbid nothing.
@@ -65,9 +66,9 @@ def directives_in(text: str) -> list[Directive]:
         if sentence.endswith("?") or sentence.startswith("#") or not _HINT.search(sentence.lower()):
             continue
         if _PROHIBITION.search(sentence):
-            found.append(Directive("prohibition", sentence))
+            found.append(Directive("prohibition", piece.strip()))
         elif _OBLIGATION.search(sentence):
-            found.append(Directive("instruction", sentence))
+            found.append(Directive("instruction", piece.strip()))
     return found
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from ctxviz.analysis.positions.directives import is_standing, typed_directives
 from ctxviz.analysis.search import holders_of
 from ctxviz.analysis.wording import public_name
-from ctxviz.facts.labels import label_block, label_of
+from ctxviz.facts.labels import label_block, label_of, typed_words
 from ctxviz.model import Block, Ints, Kind, Span, Thread, Timeline, memoized
 
 _MOST_DIRECTIVES, _MOST_OF_A_KIND, _MOST_SUBJECTS = 5, 3, 12
 _MESSAGES_SEARCHED = 100
 """Only this many messages at each end of a thread are searched for instructions."""
-_KEY_LENGTH, _SHORTEST_KEY = 120, 8
+_OPENING_LENGTH, _SHORTEST_KEY = 120, 8
 _RESTATING = (Kind.SYSTEM, Kind.INSTRUCTION_FILE, Kind.MEMORY, Kind.USER, Kind.REMINDER, Kind.SUMMARY)
 
 
@@ -30,7 +30,7 @@ class Subject(NamedTuple):
     category: Category
     source: int
     key: str
-    """The words that a restatement must hold."""
+    """Its words in full. A restatement must hold their opening, or all of a phrase."""
     own: Ints
     """The recorded spans that are this thing, in any of its versions."""
     copies: Ints
@@ -47,12 +47,13 @@ def subjects_of(thread: Thread) -> list[Subject]:
 
 def block_subject(thread: Thread, source: int, category: Category = "block", sentence: str = "") -> Subject:
     block = thread.spans[source].block
-    key = (sentence or block.text.strip())[:_KEY_LENGTH]
+    key = sentence or (typed_words(block.text) if block.kind is Kind.USER else block.text).strip()
     own = [source]
     if block.kind is Kind.INSTRUCTION_FILE and block.name:
         own = [s.source for s in _spans(thread, Kind.INSTRUCTION_FILE) if s.block.name == block.name]
     texts = _restating(thread).items() if len(key) >= _SHORTEST_KEY else ()
-    copies = {other for text, sources in texts if key in text for other in sources}.difference(own)
+    opening = key[:_OPENING_LENGTH]
+    copies = {other for text, sources in texts if opening in text for other in sources}.difference(own)
     label, public = label_of(thread, source).title, public_name(thread, source)
     if category in ("task", "prohibition", "instruction"):
         label = category.capitalize() + label_block(Block(Kind.USER, key)).title.removeprefix("User")

@@ -112,7 +112,7 @@ class Track(NamedTuple):
     source: int
     """Its recorded span; for a phrase, the first that holds it, or -1."""
     text: str
-    """The words that a restatement must hold."""
+    """Its words in full."""
     calls: Ints
     position: Floats
     """Where its midpoint lies, from 0 to 1. A phrase is placed at the last block that holds it."""

@@ -72,11 +72,17 @@ def _show_reminder(scene: Scene, tracks: list[Track]) -> None:
         if not said:
             st.info("Nothing is tracked yet. Type a phrase above.")
             return
-        said.sort(key=lambda track: -track.calls_buried)
-        place = st.selectbox(
-            "Remind the model of", range(len(said)), format_func=lambda i: f"{i + 1}. {said[i].label}"
-        )
-        stage = Sandwich(said[place].text)
+        # Numbered before they are ranked, so that a choice stays when a reminder changes the ranks.
+        names = {f"{number}. {track.label}": track for number, track in enumerate(said, 1)}
+        ranked = sorted(names, key=lambda name: -names[name].calls_buried)
+        chosen = names[st.selectbox("Remind the model of", ranked, key="reminded")]
+        text = st.text_area("In these words", chosen.text).strip()
+        if not text:
+            st.info("Write the reminder's words above.")
+            return
+        if (stage := Sandwich.in_full(text)) in state.policy.stages:
+            st.success("The policy has this reminder.")
+            return
         before, after = map(scene.under, (state.policy, with_cure(state.policy, stage)))
         st.markdown(f"With it: {changes(scene, before, after)}")
         st.button("Add this reminder to the policy", on_click=try_stage, args=(state, stage))
