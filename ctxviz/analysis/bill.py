@@ -1,7 +1,5 @@
 """Where the money goes: by part of the bill, by call and by block."""
 
-from collections import defaultdict
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +9,7 @@ from ctxviz.analysis.assumptions import Assumptions, per_assumptions
 from ctxviz.analysis.cache import CacheUse, simulate_cache
 from ctxviz.analysis.cache.layout import layout_of
 from ctxviz.analysis.cache.simulation import lost_tokens
+from ctxviz.analysis.contents import Part, Split, split
 from ctxviz.analysis.cost import (
     ExtraCost,
     billed_cost,
@@ -23,7 +22,7 @@ from ctxviz.analysis.cost import (
 )
 from ctxviz.analysis.pricing import pricing
 from ctxviz.facts.labels import Label, label_of
-from ctxviz.model import Flags, Floats, Ints, Slot, Span, Thread, Timeline, memoized
+from ctxviz.model import Flags, Floats, Ints, Slot, Thread, Timeline
 
 
 class Parts(NamedTuple):
@@ -139,7 +138,6 @@ def _split(
     )
 
 
-Path = tuple[str, ...]
 
 
 class BillItem(NamedTuple):
@@ -160,19 +158,17 @@ class BillItem(NamedTuple):
         return self.new_input + self.carrying + self.breaks
 
 
-class BillNode(NamedTuple):
+class PartCost(NamedTuple):
     name: str
     cost: float
-    children: list["BillNode"]
-    """The costliest first. They add up to `cost`."""
-    span: int = -1
-    """Index in the timeline's spans, if the node is one block."""
+    part: Part | None = None
+    """None for what belongs to no block, such as output."""
 
 
-def ranked_items(bill: Bill, limit: int | None = None) -> list[BillItem]:
-    """The blocks that cost anything, the costliest first."""
-    timeline, costs = bill.timeline, bill.per_span.total
-    ranked = _costliest(costs)[:limit]
+def ranked_items(bill: Bill, limit: int | None = None, *, among: Flags | bool = True) -> list[BillItem]:
+    """The blocks that cost anything, the costliest first. `among` has a flag for each span."""
+    timeline, costs = bill.timeline, bill.per_span.total * among
+    ranked = np.argsort(-costs, kind="stable")[: np.count_nonzero(costs > 0)][:limit]
     columns = (timeline.tokens, timeline.start, timeline.end - timeline.start, *bill.per_span[:3])
     return [
         BillItem(
@@ -182,81 +178,24 @@ def ranked_items(bill: Bill, limit: int | None = None) -> list[BillItem]:
     ]
 
 
-def drill_down(bill: Bill, width: int = 12) -> BillNode:
-    """Slot, then tool, MCP server or kind of block, then file, then block. Each node folds all
-    but its `width` costliest children into one."""
-    timeline, costs = bill.timeline, bill.per_span.total
-    paths, path_of = _paths(timeline.thread)
-    spans = _costliest(costs)
-    groups = path_of[timeline.source[spans]] * len(Slot) + timeline.slot[spans]
-    by_group = np.argsort(groups, kind="stable")
-    found, firsts = np.unique(groups[by_group], return_index=True)
-    members = [
-        ((Slot(group % len(Slot)).label, *paths[group // len(Slot)]), some)
-        for group, some in zip(found.tolist(), np.split(spans[by_group], firsts[1:]), strict=False)
-    ]
-    others = {
-        "output": bill.totals["output"],
-        "recovery": bill.totals["recovery"],
-        "requests not in the log": bill.extra_input,
-    }
-    others["further passes and totals"] = bill.passes_input
-    nodes = _Tree(timeline, costs, width).level(members, 0)
-    nodes += [BillNode(name, cost, []) for name, cost in others.items() if cost]
-    return BillNode("all", sum(node.cost for node in nodes), sorted(nodes, key=lambda node: -node.cost))
+def drill_down(bill: Bill, parts: Split | None = None, most: int = 12) -> list[PartCost]:
+    """What each part cost, the costliest first, with `most` tools or files named. By default, each kind.
 
-
-def _costliest(costs: Floats) -> Ints:
-    """The spans that cost anything, the costliest first."""
-    return np.argsort(-costs, kind="stable")[: np.count_nonzero(costs > 0)]
-
-
-@memoized
-def _paths(thread: Thread) -> tuple[list[Path], Ints]:
-    """The distinct (tool, file) paths, and each recorded span's; the last is for a policy's own text."""
-    numbers: dict[Path, int] = {}
-    paths = [*(_path(thread, span) for span in thread.spans), ("added by the policy",)]
-    path_of = np.array([numbers.setdefault(path, len(numbers)) for path in paths])
-    return list(numbers), path_of
-
-
-def _path(thread: Thread, span: Span) -> Path:
-    label = label_of(thread, span.source)
-    source = f"MCP {label.server}" if label.server else label.tool or span.block.kind.words
-    return (source, label.file) if label.file else (source,)
-
-
-class _Tree(NamedTuple):
-    """Builds only the nodes that are not folded away."""
-
-    timeline: Timeline
-    costs: Floats
-    width: int
-
-    def level(self, members: list[tuple[Path, Ints]], depth: int) -> list[BillNode]:
-        """`members` are paths, each with its spans, the costliest first."""
-        branches: defaultdict[str, list[tuple[Path, Ints]]] = defaultdict(list)
-        entries: list[tuple[float, str | int]] = []
-        for path, spans in members:
-            if depth < len(path):
-                branches[path[depth]].append((path, spans))
-            else:
-                entries += zip(self.costs[spans].tolist(), spans.tolist(), strict=True)
-        for name, below in branches.items():
-            entries.append((sum(float(self.costs[spans].sum()) for _, spans in below), name))
-        entries.sort(key=itemgetter(0), reverse=True)
-        n_shown = self.width if len(entries) > self.width + 1 else len(entries)
-        nodes = [
-            BillNode(key, cost, self.level(branches[key], depth + 1))
-            if isinstance(key, str)
-            else BillNode(
-                label_of(self.timeline.thread, self.timeline.spans[key].source).title, cost, [], key
-            )
-            for cost, key in entries[:n_shown]
+    They add up to the opened part, or with none open to the bill.
+    """
+    timeline, per_span = bill.timeline, bill.per_span.total
+    parts = parts or split([timeline])
+    parts = parts.folded(most, parts.sums(timeline, per_span))
+    costs = parts.sums(timeline, per_span).tolist()
+    rows = [PartCost(part.name, cost, part) for part, cost in zip(parts.parts, costs, strict=False)]
+    if not parts.opened:
+        rows += [
+            PartCost("output", bill.totals["output"]),
+            PartCost("recovery", bill.totals["recovery"]),
+            PartCost("requests not in the log", bill.extra_input),
+            PartCost("further passes and totals", bill.passes_input),
         ]
-        if rest := entries[n_shown:]:
-            nodes.append(BillNode(f"{len(rest):,} more", sum(cost for cost, _ in rest), []))
-        return nodes
+    return sorted((row for row in rows if row.cost), key=lambda row: -row.cost)
 
 
 def carrying_rates(bill: Bill) -> Floats:

@@ -13,7 +13,7 @@ from string import punctuation
 from ctxviz.dialects.markup import KIND_OF_TAG, tag_key
 from ctxviz.facts.labels import typed_words
 from ctxviz.facts.tool_calls import arguments_of, first_text, resolve
-from ctxviz.model import Block, Kind, Session, Thread
+from ctxviz.model import Block, Kind, Session, Thread, memoized
 
 NAME_LENGTH = 80
 NO_PROJECT = "(no project)"
@@ -41,6 +41,11 @@ def session_title(session: Session, length: int = NAME_LENGTH) -> str:
 
 def thread_titles(session: Session) -> list[str]:
     """One for each thread, and no two alike."""
+    return list(_thread_titles(session))
+
+
+@memoized
+def _thread_titles(session: Session) -> list[str]:
     wanted = {thread.spawned_by for thread in session.threads} - {""}
     replies = (block for thread in session.threads for call in thread.calls for block in call.reply)
     requests = {block.tool_id: block for block in replies if block.tool_id in wanted} if wanted else {}
@@ -63,7 +68,12 @@ def thread_titles(session: Session) -> list[str]:
 
 
 def project_names(paths: Iterable[str]) -> dict[str, str]:
-    """For each folder, as few of its last parts as say something and tell it from the others."""
+    """By each project's folder."""
+    return {path: name or NO_PROJECT for path, name in short_paths(paths).items()}
+
+
+def short_paths(paths: Iterable[str]) -> dict[str, str]:
+    """For each path, as few of its last parts as say something and tell it from the others."""
     folders = {path: tuple(filter(None, resolve(path).split("/"))) if path else () for path in paths}
     distinct = set(folders.values())
     endings = Counter(parts[start:] for parts in distinct for start in range(len(parts)))
@@ -74,7 +84,7 @@ def project_names(paths: Iterable[str]) -> dict[str, str]:
                 return "/".join(parts[start:])
         return "/".join(parts)
 
-    return {path: name(parts) or path or NO_PROJECT for path, parts in folders.items()}
+    return {path: name(parts) or path for path, parts in folders.items()}
 
 
 def _thread_title(thread: Thread, request: Block | None) -> str:

@@ -15,7 +15,7 @@ from ctxviz.analysis.positions import Track
 from ctxviz.analysis.run import Run
 from ctxviz.analysis.wording import REASONS, dollars, last_part
 from ctxviz.facts.labels import label_of
-from ctxviz.model import Form, Kind, Thread, Timeline
+from ctxviz.model import Flags, Form, Kind, Thread, Timeline
 from ctxviz.report.masking import Mask, masked, masked_data
 from ctxviz.report.sides import Side
 
@@ -220,7 +220,9 @@ def breaks_table(side: Side, *, with_minor: bool = False) -> Table[CacheBreak]:
     return Table("cache-breaks", columns, breaks, row, lambda found: (found.call, -1))
 
 
-def costliest_table(bill: Bill, limit: int, namer: Namer = title_of) -> Table[BillItem]:
+def costliest_table(
+    bill: Bill, limit: int, namer: Namer = title_of, *, among: Flags | bool = True
+) -> Table[BillItem]:
     def row(item: BillItem) -> Sequence[Any]:
         name = span_title(bill.timeline, item.span, namer)
         parts = (item.cost, item.new_input, item.carrying, item.breaks)
@@ -239,7 +241,7 @@ def costliest_table(bill: Bill, limit: int, namer: Namer = title_of) -> Table[Bi
     return Table(
         "costliest-blocks",
         columns,
-        ranked_items(bill, limit),
+        ranked_items(bill, limit, among=among),
         row,
         lambda i: (i.first_call, int(source[i.span])),
     )

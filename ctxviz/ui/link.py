@@ -36,6 +36,9 @@ _PARAMETERS = {
     "compared": "compare",
     "tune_against": "tune-against",
     "fault_percent": "fault-limit",
+    "level": "level",
+    "part": "part",
+    "subject": _ON_THE_SERVER,
     "phrases": _ON_THE_SERVER,
     "query": _ON_THE_SERVER,
 }

@@ -46,6 +46,10 @@ _RULES = """
 /* The views of the window stand apart from the questions. */
 .st-key-view button:nth-last-child(4) { margin-right: 1rem; border-radius: 0 0.5rem 0.5rem 0 }
 .st-key-view button:nth-last-child(3) { border-radius: 0.5rem 0 0 0.5rem }
+/* The stack's legend is a list of buttons, which would each be as tall as a text field. */
+:is(.st-key-legend, .st-key-trail) .stButton button { min-height: 0; padding: 0; white-space: nowrap }
+.st-key-legend button p { font-size: 0.8rem; line-height: 1.3rem }
+.st-key-legend button p > span:first-child:not(:only-child) { font-size: 1.25rem; line-height: 1 }
 /* A fade on each outdated element slows every redraw. One timer dims them all, if the wait is long. */
 [data-stale="true"] { opacity: var(--outdated, 1) !important; transition: none !important }
 [data-test-script-state="running"] { animation: dim 0s 0.5s forwards }

@@ -7,6 +7,7 @@ import streamlit as st
 from ctxviz.analysis.wording import counted
 from ctxviz.engine import PRESETS, RATIO_PRESETS, budget_for
 from ctxviz.engine.policy import MAX_WINDOW
+from ctxviz.facts.names import thread_titles
 from ctxviz.model import Slot
 from ctxviz.providers import thread_window
 from ctxviz.ui import catalog
@@ -34,7 +35,7 @@ _EFFECTIVE = (
 def show_sidebar(scene: Scene) -> None:
     state, threads = scene.state, scene.session.threads
     state.opened[state.session] = scene.session.name
-    names = catalog.choices(state.opened)
+    names, titles = catalog.choices(state.opened), thread_titles(scene.session)
     with st.sidebar.container(gap="xsmall"):
         named_choice(
             "Session",
@@ -46,7 +47,7 @@ def show_sidebar(scene: Scene) -> None:
         )
         named_choice(
             "Thread",
-            {i: f"{i + 1}. {t.name} ({counted(len(t.calls), 'call')})" for i, t in enumerate(threads)},
+            {i: f"{i + 1}. {titles[i]} ({counted(len(t.calls), 'call')})" for i, t in enumerate(threads)},
             "thread",
             state.thread,
             state.open_thread,

@@ -8,6 +8,7 @@ import streamlit as st
 from msgspec import Meta
 
 from ctxviz.analysis.assumptions import AS_RECORDED, Assumptions
+from ctxviz.analysis.contents import KIND_DEPTH, Level, Path
 from ctxviz.engine import DEFAULT_POLICY, PRESETS, Policy
 from ctxviz.engine.stages import AnyStage
 from ctxviz.model import Session
@@ -34,6 +35,10 @@ class State:
     side: str = SIDES[0]
     policy: Policy = field(default_factory=lambda: Policy.preset(RECORDED))
     assumptions: Assumptions = AS_RECORDED
+    level: Level = "kind"
+    part: Annotated[Path, Meta(max_length=KIND_DEPTH)] = ()
+    subject: Path = ()
+    """What is open in Slots and Cost: a slot and a kind, and then a tool and a file, which are log text."""
     phrases: tuple[str, ...] = ()
     tracked_blocks: tuple[Annotated[int, Meta(ge=0)], ...] = ()
     query: str = ""
@@ -74,6 +79,7 @@ class State:
     def open_session(self, key: str) -> None:
         self.end_trial()
         self.session, self.is_following, self.notices = key, False, []
+        self.part = self.subject = ()
         self.open_thread(0)
 
     def open_thread(self, index: int) -> None:
@@ -154,7 +160,7 @@ def forget_deleted(state: State) -> set[str]:
     state.picked = {key: rows[key] for key in state.picked if key in rows}
     for key in held - rows.keys():
         state.opened.pop(key, None)
-        state.phrases, state.query = (), ""
+        state.phrases, state.subject, state.query = (), (), ""
         state.kept.pop("tuning", None)
         state.kept.pop("advice", None)
         if quoting := state.quoting_stages.pop(key, []):

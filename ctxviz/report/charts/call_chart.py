@@ -1,6 +1,7 @@
 """Rows of plots over one call axis, with fewer points than calls and no peak or event lost."""
 
 from collections.abc import Sequence
+from itertools import count
 from math import ceil
 from typing import Any
 
@@ -12,7 +13,8 @@ from ctxviz.report.charts.style import NEUTRAL, Spec, faded, figure
 
 MAX_POINTS = 400
 
-_TITLE_HEIGHT, _LEGEND_HEIGHT, _AXIS_HEIGHT = 26, 34, 36
+_TITLE_HEIGHT, _AXIS_HEIGHT = 26, 28
+_LEGEND_LINE, _ABOVE_LEGEND = 28, 6
 
 
 class Buckets:
@@ -69,10 +71,12 @@ class Row:
         """A stepped line through one value per bucket."""
         self._stepped(name, values, line={"shape": "hvh", "color": colour, "width": 1.5} | line)
 
-    def area(self, name: str, values: NDArray[Any], colour: str, opacity: float = 0.85) -> None:
+    def area(self, name: str, values: NDArray[Any], colour: str, opacity: float = 0.85, **trace: Any) -> None:
         """The same, filled, and stacked on the row's earlier areas."""
         line = {"shape": "hvh", "color": colour, "width": 0}
-        self._stepped(name, values, line=line, stackgroup=self.axis, fillcolor=faded(colour, opacity))
+        self._stepped(
+            name, values, line=line, stackgroup=self.axis, fillcolor=faded(colour, opacity), **trace
+        )
 
     def marks(self, name: str, calls: Ints, values: NDArray[Any], colour: str, symbol: str) -> None:
         if len(calls):
@@ -121,7 +125,7 @@ class CallChart:
         self.shapes: list[Spec] = []
         self.notes: list[Spec] = []
         self._rows: list[tuple[str, int, Spec]] = []
-        self._readings: list[tuple[str, NDArray[Any], str]] = []
+        self._readings: list[tuple[str, list[NDArray[Any]], str]] = []
         self._interest = np.zeros(n_calls)
 
     def row(self, title: str, height: int, **axis: Any) -> Row:
@@ -131,14 +135,18 @@ class CallChart:
 
     def reading(self, label: str, values: NDArray[Any], number_format: str = ",") -> None:
         """A line of the hover text, with one value per call."""
-        if not np.isnan(values).all():
-            self._readings.append((label, values, number_format))
+        self.readings(label, [values], number_format)
+
+    def readings(self, label: str, sides: list[NDArray[Any]], number_format: str = ",") -> None:
+        """The same for a recording and its replay, on one line."""
+        if not np.isnan(sides).all():
+            self._readings.append((label, sides, number_format))
 
     def draw_attention(self, weights: NDArray[Any]) -> None:
         """A click on a bucket picks the call with the most of this."""
         self._interest += weights / max(float(weights.max()), 1e-9)
 
-    def finish(self, selected: int | None) -> Spec:
+    def finish(self, selected: int | None, legend_lines: int = 1) -> Spec:
         height = sum(height + _TITLE_HEIGHT for _, height, _ in self._rows)
         layout: Spec = {
             "annotations": self.notes,
@@ -190,19 +198,20 @@ class CallChart:
                     "line": line,
                 }
             )
-        margin = {"l": 52, "r": 12, "t": _LEGEND_HEIGHT, "b": _AXIS_HEIGHT, "autoexpand": False}
+        legend = _ABOVE_LEGEND + _LEGEND_LINE * legend_lines
+        layout["showlegend"] = legend_lines > 0
+        margin = {"l": 52, "r": 12, "t": legend, "b": _AXIS_HEIGHT, "autoexpand": False}
         traces = [*self.traces, self._hover_trace(f"y{overlay}")]
-        return figure(traces, height + _LEGEND_HEIGHT + _AXIS_HEIGHT, margin=margin, **layout)
+        return figure(traces, height + legend + _AXIS_HEIGHT, margin=margin, **layout)
 
     def _hover_trace(self, axis: str) -> Spec:
         calls = self.buckets.peak_calls(self._interest)
+        columns = count()
         lines = [
-            f"{label}: %{{customdata[{column}]:{number_format}}}"
-            for column, (label, _, number_format) in enumerate(self._readings)
+            f"{label}: " + " → ".join(f"%{{customdata[{next(columns)}]:{number_format}}}" for _ in sides)
+            for label, sides, number_format in self._readings
         ]
-        readings: Floats = np.column_stack([values[calls] for _, values, _ in self._readings]).astype(
-            np.float64
-        )
+        readings = np.array([each[calls] for _, sides, _ in self._readings for each in sides], np.float64).T
         return {
             "type": "scatter",
             "name": "calls",
@@ -213,7 +222,7 @@ class CallChart:
             "marker": {"opacity": 0, "color": NEUTRAL},
             "showlegend": False,
             "customdata": readings,
-            "hovertemplate": "<br>".join(["<b>Call %{x}</b>", *lines]) + "<extra></extra>",
+            "hovertemplate": "<br>".join(["<b>Call %{x:,}</b>", *lines]) + "<extra></extra>",
         }
 
 

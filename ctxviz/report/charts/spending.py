@@ -4,59 +4,51 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from ctxviz.analysis.bill import Bill, BillNode, drill_down
+from ctxviz.analysis.bill import Bill, PartCost
 from ctxviz.analysis.run import Run
+from ctxviz.analysis.wording import amount_of
 from ctxviz.report.charts.over_calls import lone_slots_figure
-from ctxviz.report.charts.style import CACHED, NEUTRAL, REPLAYED, SLOT_COLOURS, Spec, figure, plain
-from ctxviz.report.masking import shortened
+from ctxviz.report.charts.style import CACHED, NEUTRAL, REPLAYED, Spec, colour_of, figure, part_label, plain
 
-_LABEL_LENGTH = 26
-_WIDTH = 8
-_COLOURS = {slot.label: colour for slot, colour in SLOT_COLOURS.items()}
-
+_BAR_HEIGHT, _LEAST_BARS = 24, 4
 _MOST_BARS = 120
 _DAY_MS = 86_400_000
 _PERIOD_DAYS = {"day": 1, "week": 7, "month": 28}
 
 
-def bill_figure(bill: Bill) -> Spec:
-    """Slot, tool or MCP server, file, block. A click opens a part."""
-    rows: list[tuple[str, str, float, str]] = []
-
-    def add(node: BillNode, parent: str, colour: str) -> None:
-        # Leaves alone carry a value, so that rounding cannot make children exceed their parent.
-        rows.append((node.name, parent, 0 if node.children else node.cost, colour))
-        own_id = str(len(rows) - 1)
-        costs.append(node.cost)
-        for child in node.children:
-            add(child, own_id, colour if parent else _COLOURS.get(child.name, NEUTRAL))
-
-    costs: list[float] = []
-    add(drill_down(bill, _WIDTH), "", NEUTRAL)
-    names, parents, values, colours = zip(*rows, strict=True)
-    amount = "%{customdata:$,.3~r}" if bill.is_priced else "%{customdata:,.0f} input tokens"
+def bill_figure(bill: Bill, rows: Sequence[PartCost]) -> Spec:
+    """A bar for each row of a drill-down, with its name on the axis, so that the smallest has a label too."""
+    costs, places = [row.cost for row in rows], list(range(len(rows)))
+    amounts = [amount_of(cost, is_priced=bill.is_priced) for cost in costs]
+    hints = ["<br>Click to open it" if row.part and row.part.path else "" for row in rows]
     trace = {
-        "type": "icicle",
-        "ids": [str(number) for number in range(len(rows))],
-        "labels": [plain(_label(name)) for name in names],
-        "hovertext": [plain(name) for name in names],
-        "parents": parents,
-        "values": values,
-        "customdata": costs,
-        "marker": {"colors": colours},
-        "maxdepth": 4,
-        "sort": False,
-        "texttemplate": f"%{{label}} · {amount}",
-        "hovertemplate": f"%{{hovertext}}<br>{amount}, %{{percentRoot:.1%}} of the bill<extra></extra>",
+        "type": "bar",
+        "orientation": "h",
+        "x": costs,
+        "y": places,
+        "text": [
+            plain(f"{amount} · {cost / bill.total:.0%}") for amount, cost in zip(amounts, costs, strict=True)
+        ],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "constraintext": "none",
+        "marker": {"color": [colour_of(row.part) if row.part else NEUTRAL for row in rows]},
+        "unselected": {"marker": {"opacity": 1}},
+        "hovertext": [part_label(row.name) + hint for row, hint in zip(rows, hints, strict=True)],
+        "hovertemplate": "%{hovertext}<extra></extra>",
     }
-    return figure([trace], 400, uniformtext={"minsize": 11, "mode": "hide"})
-
-
-def _label(name: str) -> str:
-    """A path is known by its end, and anything else by its start."""
-    if len(name) > _LABEL_LENGTH and "/" in name[-_LABEL_LENGTH:]:
-        return f"…{name[1 - _LABEL_LENGTH :]}"
-    return shortened(name, _LABEL_LENGTH)
+    n_bars = max(len(rows), _LEAST_BARS)
+    names = {"tickvals": places, "ticktext": [part_label(row.name) for row in rows], "showgrid": False}
+    return figure(
+        [trace],
+        _BAR_HEIGHT * n_bars,
+        margin={"l": 185, "r": 100, "t": 0, "b": 0, "autoexpand": False},
+        xaxis={"visible": False, "fixedrange": True, "range": [0, max(costs, default=1)]},
+        yaxis=names
+        | {"range": [n_bars - 0.5, -0.5], "fixedrange": True, "zeroline": False, "automargin": False},
+        hovermode="y",
+        bargap=0.25,
+    )
 
 
 def cost_over_time_figure(days: Sequence[tuple[date, float, float]]) -> Spec:

@@ -1,11 +1,16 @@
 """Colours that mean the same everywhere. They are Okabe and Ito's, and hold up on light and dark."""
 
+import colorsys
 import html
 from typing import Any
 
+from ctxviz.analysis.contents import Part
 from ctxviz.model import Kind, Slot
+from ctxviz.report.masking import shortened
 
 Spec = dict[str, Any]
+
+PART_LABEL_LENGTH = 28
 
 SLOT_COLOURS = {
     Slot.SYSTEM: "#0072B2",
@@ -28,7 +33,7 @@ KIND_COLOURS = {
     Kind.TOOL_RESULT: "#E69F00",
     Kind.IMAGE: "#F5DC7A",
     Kind.SUMMARY: "#5CD0DB",
-    Kind.UNLOGGED: "#9AA3B2",
+    Kind.UNLOGGED: "#94A7C2",
 }
 """Near the hue of the kind's usual slot. Neighbours in a stack differ in lightness, which every eye sees."""
 HARM = "#D55E00"
@@ -37,6 +42,31 @@ RECORDED = "#8A8F98"
 REPLAYED = "#7B61FF"
 CACHED = "#56B4E9"
 NEUTRAL = "#8A8F98"
+
+_SHADES = (
+    (0, 0.45),
+    (0.03, 0.78),
+    (-0.04, 0.3),
+    (-0.05, 0.62),
+    (0.05, 0.36),
+    (0, 0.87),
+    (0.05, 0.55),
+    (-0.02, 0.22),
+)
+"""For the tools or files of one kind, by rank: a turn of the kind's hue, and a lightness."""
+
+
+def colour_of(part: Part) -> str:
+    if part.kind is None:
+        return SLOT_COLOURS[part.slot]
+    if part.rank is None:
+        return KIND_COLOURS[part.kind] if part.path else NEUTRAL
+    hue, _, saturation = colorsys.rgb_to_hls(
+        *(byte / 255 for byte in bytes.fromhex(KIND_COLOURS[part.kind][1:]))
+    )
+    turn, lightness = _SHADES[part.rank % len(_SHADES)]
+    shade = colorsys.hls_to_rgb((hue + turn) % 1, lightness, saturation)
+    return "#" + bytes(round(255 * value) for value in shade).hex()
 
 
 def faded(colour: str, opacity: float) -> str:
@@ -47,6 +77,10 @@ def faded(colour: str, opacity: float) -> str:
 def plain(text: str) -> str:
     """Plotly reads tags in any text, fills in %{...}, and hands $...$ to MathJax."""
     return html.escape(text, quote=False).replace("%{", "%\u200b{").replace("$", "&#36;")
+
+
+def part_label(name: str) -> str:
+    return plain(shortened(name, PART_LABEL_LENGTH))
 
 
 def figure(traces: list[Spec], height: int, **layout: Any) -> Spec:

@@ -92,7 +92,7 @@ def _add_views(page: Page, sides: list[Side], disclosure: Disclosure) -> None:
         page.table(disclosure.table(table), heading)
 
     page.add("h3", "Slots")
-    page.figure(slots_figure(sides, for_sharing=True))
+    page.figure(slots_figure(sides))
     costliest = tables.costliest_table(split_bill(timeline, side.run.assumptions), _COSTLIEST, namer)
     add_table(costliest, f"{side.name}: the costliest blocks (modelled)")
     page.add("h3", "Evictions")

@@ -17,6 +17,7 @@ from ctxviz.ui.views import (
     positions,
     search,
     slots,
+    threads,
     tune,
 )
 
@@ -28,7 +29,7 @@ GROUPS: dict[str, dict[str, View]] = {
     "Positions": {"Positions": positions.show_positions},
     "Cache": {"Cache": cache.show_cache},
     "Search": {"Search": search.show_search},
-    "What cost most?": {"Cost": cost.show_cost},
+    "What cost most?": {"Cost": cost.show_cost, "Threads": threads.show_threads},
     "What to change?": {"Advice": advice.show_advice, "Findings": findings.show_findings},
     "Which policy?": {"Compare": compare.show_compare, "Tune": tune.show_tune, "Export": export.show_export},
 }

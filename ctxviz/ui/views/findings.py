@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import streamlit as st
 
 from ctxviz.analysis.findings import Finding, session_findings
-from ctxviz.analysis.health import checklist, isolation, load_levels
+from ctxviz.analysis.health import checklist, load_levels
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.facts.names import thread_titles
 from ctxviz.report.charts.over_calls import rot_figure
-from ctxviz.report.summaries import findings_table, isolation_table, levels_table
+from ctxviz.report.summaries import findings_table, levels_table
 from ctxviz.ui.elements import call_chart, csv_button, literal, prose, table
 from ctxviz.ui.inspector import show_call
 from ctxviz.ui.scene import Drawing, Scene
@@ -102,6 +102,3 @@ def _show_evidence(scene: Scene, finding: Finding) -> None:
 def _show_loading(scene: Scene) -> None:
     st.subheader("Loaded content, by how it got there", anchor=False)
     table(levels_table(load_levels(scene.side.run.timeline)))
-    if agents := isolation(scene.session, scene.state.assumptions):
-        st.subheader("What the recorded sub-agents kept out of the main window", anchor=False)
-        table(isolation_table(agents))
