@@ -221,7 +221,7 @@ class _ReadyFigure(go.Figure):  # type: ignore[misc]
 
 def _array(column: Column, values: tuple[Any, ...]) -> Any:
     if column.unit == PERCENT:  # The table would cut 17.9% to 17%.
-        values = tuple(value and float(f"{value:.0%}"[:-1]) / 100 for value in values)
+        values = tuple(value and round(value, 2) for value in values)
     return pa.array(values, pa.string() if column.unit == TEXT else pa.float64())
 
 
