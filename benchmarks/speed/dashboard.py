@@ -13,7 +13,8 @@ import ctxviz
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.stopwatch import click_slider, seconds_to_redraw
 from benchmarks.speed.table import Measure, Row, skipped, versus
-from ctxviz.analysis.bill import split_bill
+from ctxviz.analysis.bill import drill_down, split_bill
+from ctxviz.analysis.contents import split
 from ctxviz.analysis.positions import tracked
 from ctxviz.report.charts import evictions, frontier, over_calls, positions, spending
 from ctxviz.report.charts.style import Spec
@@ -41,11 +42,11 @@ def figures_of(log: Path) -> dict[str, Spec]:
     hindsight = (frontier.HINDSIGHT, replay.totals)
     groups = frontier.compared_groups(*((side.name, side.run.totals) for side in sides), [*others, hindsight])
     return {
-        "Slots": over_calls.slots_figure(sides, 0),
+        "Slots": over_calls.slots_figure(sides, 0, parts=split([side.run.timeline for side in sides])),
         "Evictions": evictions.evictions_figure(sides, 0),
         "Positions": positions.positions_figure(sides, [tracked(side.run.timeline) for side in sides], 0),
         "Cache": over_calls.cache_figure(sides, 0),
-        "Cost": spending.bill_figure(split_bill(sides[1].run.timeline)),
+        "Cost": spending.bill_figure(bill := split_bill(sides[1].run.timeline), drill_down(bill)),
         "Findings": over_calls.rot_figure(sides[1], 0),
         "Compare": frontier.frontier_figure(groups, frontier.COMPARE_HEIGHT),
     }

@@ -26,5 +26,10 @@ def short_tokens(tokens: float) -> str:
     return f"{tokens / 1000:.3g}k" if abs(tokens) < 999_500 else f"{float(f'{tokens / 1e6:.3g}'):,g}M"
 
 
+def amount_of(cost: float, *, is_priced: bool) -> str:
+    """Dollars, or the input-token equivalents that stand in for them."""
+    return dollars(cost) if is_priced else f"{short_tokens(cost)} tok"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

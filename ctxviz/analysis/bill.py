@@ -138,8 +138,6 @@ def _split(
     )
 
 
-
-
 class BillItem(NamedTuple):
     """One block, and what it cost over all the calls that carried it."""
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ctxviz.facts.labels import label_of
-from ctxviz.facts.names import short_paths
+from ctxviz.facts.names import file_names
 from ctxviz.model import INPUT_SLOTS, Floats, Ints, Kind, Slot, Span, Thread, Timeline, memoized
 
 Path = tuple[str, ...]
@@ -170,7 +170,7 @@ def _by_subject(timelines: Sequence[Timeline], opened: Path) -> _Numbered:
     rank_of = np.append(np.argsort([found[step] for step in ranked]), len(found)).astype(np.int64)
     numbers = {each: rank_of[places(each)] for each in timelines}
     used = {ranked[rank] for of_span in numbers.values() for rank in np.unique(of_span) if rank < len(found)}
-    names = short_paths(files & (used | {opened[-1]}))
+    names = file_names(files & (used | {opened[-1]}))
     names[""] = names.get(opened[-1], opened[-1]) if used == {""} else "no file" if within else "unnamed"
     parts = [
         _KINDS[at]._replace(name=names.get(step, step), path=(*opened, step) if step else (), rank=rank)

@@ -69,10 +69,16 @@ def _thread_titles(session: Session) -> list[str]:
 
 def project_names(paths: Iterable[str]) -> dict[str, str]:
     """By each project's folder."""
-    return {path: name or NO_PROJECT for path, name in short_paths(paths).items()}
+    return {path: name or NO_PROJECT for path, name in _short_paths(paths).items()}
 
 
-def short_paths(paths: Iterable[str]) -> dict[str, str]:
+def file_names(paths: Iterable[str]) -> dict[str, str]:
+    """By each file's path. Folders that tell namesakes apart come last, since a label is cut at its end."""
+    pieces = {path: name.rpartition("/") for path, name in _short_paths(paths).items()}
+    return {path: f"{file} ({folder})" if folder else file for path, (folder, _, file) in pieces.items()}
+
+
+def _short_paths(paths: Iterable[str]) -> dict[str, str]:
     """For each path, as few of its last parts as say something and tell it from the others."""
     folders = {path: tuple(filter(None, resolve(path).split("/"))) if path else () for path in paths}
     distinct = set(folders.values())

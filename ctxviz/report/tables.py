@@ -230,7 +230,7 @@ def costliest_table(
 
     unit = DOLLARS if bill.is_priced else COUNT
     columns = [
-        Column("Block", pixels=280),
+        Column("Block", pixels=210),
         Column("Kind"),
         _TOKENS,
         Column("First call", COUNT),

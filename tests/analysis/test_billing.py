@@ -65,7 +65,9 @@ def test_the_bill_is_the_sum_of_the_passes_and_the_window_is_not(recorded, passe
     assert result.totals.billed_cost_usd == pytest.approx(millionths / 1e6)
     assert result.totals.modelled_cost_usd == pytest.approx(millionths / 1e6)
     for bill in (split_bill(run.timeline), split_billed(run.thread)):
-        assert (bill.total, drill_down(bill).cost) == pytest.approx((millionths / 1e6,) * 2)
+        assert (bill.total, sum(row.cost for row in drill_down(bill))) == pytest.approx(
+            (millionths / 1e6,) * 2
+        )
     assert Session.from_bytes(result.session.to_bytes()).threads[0].calls == run.thread.calls
 
 
@@ -170,7 +172,10 @@ def test_a_total_fills_in_what_its_calls_lack_and_checks_the_rest(usages, n_warn
     assert (totals.billed_prompt_tokens, totals.billed_output_tokens) == (prompt, output)
     assert (totals.stated_cost_usd, totals.unbilled_calls) == (0.5, 0)
     cost = (prompt * 3 + output * 15) / 1e6
-    assert (billed_cost(thread).total, drill_down(split_billed(thread)).cost) == pytest.approx((cost, cost))
+    assert (
+        billed_cost(thread).total,
+        sum(row.cost for row in drill_down(split_billed(thread))),
+    ) == pytest.approx((cost, cost))
     assert [call.usage for call in thread.calls] == usages
     assert ("3,000 prompt" in stated_by_log(totals)) == (None in usages)
 

@@ -178,7 +178,7 @@ def test_the_parts_add_up_and_a_replay_that_changes_nothing_costs_the_same(timel
     assert (use.read + use.written + use.uncached).tolist() == timeline.prompt_tokens.tolist()
     assert modelled_cost(replayed(timeline.thread)).relative.tolist() == cost.relative.tolist()
     assert np.isclose(bill.total, cost.total or cost.relative_total)
-    assert np.isclose(drill_down(bill, width=2).cost, bill.total)
+    assert np.isclose(sum(row.cost for row in drill_down(bill)), bill.total)
     assert all(found.explanation and found.fix for found in find_breaks(timeline))
 
 

@@ -5,6 +5,7 @@ from ctxviz import load
 from ctxviz.analysis.assumptions import Assumptions, Price
 from ctxviz.analysis.bill import drill_down, ranked_items, split_bill, split_billed
 from ctxviz.analysis.breaks import find_breaks
+from ctxviz.analysis.contents import split
 from ctxviz.analysis.cost import billed_cost, modelled_cost
 from ctxviz.analysis.run import Run as PolicyRun
 from ctxviz.engine import Policy
@@ -105,12 +106,17 @@ def test_a_block_is_charged_for_every_call_that_carried_it():
     assert millionths(item.cost) == 9900 * 3.75 + 9900 * 0.3 + 9900 * 3.75
 
 
-def test_the_drill_down_goes_by_slot_then_tool_or_server_then_file():
-    root = drill_down(split_bill(reading_run().timeline()))
-    tools = root.children[0]
-    assert [node.name for node in root.children] == ["tools", "system", "output", "history"]
-    assert [node.name for node in tools.children] == ["Read", "MCP wiki"]
-    assert tools.children[0].children[0].name == "big.py"
+def test_the_drill_down_goes_by_slot_then_kind_then_tool_or_server_then_file():
+    bill = split_bill(reading_run().timeline())
+
+    def names(*opened):
+        return [row.name for row in drill_down(bill, split([bill.timeline], opened, "slot"))]
+
+    assert names() == ["tools", "system", "output", "history"]
+    assert names("tools") == ["tool results"]
+    assert names("tools", "tool results") == ["Read", "MCP wiki"]
+    assert names("tools", "tool results", "Read") == ["big.py"]
+    assert names("tools", "tool results", "MCP wiki") == ["search"]
 
 
 @pytest.mark.parametrize(
@@ -151,5 +157,5 @@ def test_what_the_bill_lacks_is_named_beside_it():
 def test_a_thread_with_no_blocks_costs_nothing(calls):
     timeline = Timeline.recorded(Thread("main", calls, ()))
     assert not modelled_cost(timeline).total
-    assert drill_down(split_bill(timeline)).children == []
+    assert drill_down(split_bill(timeline)) == []
     assert find_breaks(timeline) == ()

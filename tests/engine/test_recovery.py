@@ -50,7 +50,7 @@ def test_a_recovery_worked_out_by_hand():
 
     bill = split_bill(paid.timeline)
     assert bill.totals["recovery"] == pytest.approx(fetch)
-    assert [bill.total, drill_down(bill).cost] == pytest.approx([paid.cost.total] * 2)
+    assert [bill.total, sum(row.cost for row in drill_down(bill))] == pytest.approx([paid.cost.total] * 2)
 
 
 def test_without_a_cache_the_fetch_pays_for_the_whole_prompt():

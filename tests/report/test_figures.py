@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctxviz
-from ctxviz.analysis.bill import split_bill
+from ctxviz.analysis.bill import drill_down, split_bill
 from ctxviz.analysis.positions import tracked
 from ctxviz.report.charts.call_chart import MAX_POINTS, Buckets
 from ctxviz.report.charts.evictions import evictions_figure
@@ -34,7 +34,7 @@ def test_plotly_accepts_every_figure(sides):
     specs += [
         positions_figure(sides, tracks),
         rot_figure(sides[0]),
-        bill_figure(split_bill(sides[0].run.timeline)),
+        bill_figure(bill := split_bill(sides[0].run.timeline), drill_down(bill)),
     ]
     assert all(go.Figure(spec).data for spec in specs)
 

@@ -175,7 +175,7 @@ def test_rules_and_what_ifs_change_the_figures(replay_tab):
     tab.page.get_by_text("Rules", exact=True).click()
     tab.settle().widget("rule-tool").locator("input").fill("Read")
     tab.choose("rule-slot", "memory").click("Add rule")
-    assert "memory" in [trace["name"] for trace in tab.chart_data("slots-chart")]
+    assert "tool results (memory)" in [trace["name"] for trace in tab.chart_data("slots-chart")]
     tab.page.get_by_text("Prices and what-ifs", exact=True).click()
     tab.settle().page.get_by_text("No cache").click()
     assert figures(tab.settle())["hit rate"] == "0%"

@@ -60,3 +60,20 @@ def test_the_smallest_logs(tmp_path, roles, name):
 )
 def test_real_logs(corpus, path):
     assert_every_view_draws(corpus / path, Policy.preset("smart", window=48_000))
+
+
+@pytest.mark.parametrize(
+    ("path", "heading", "top_file"),
+    [
+        ("pi/v1-compact.jsonl", r"1 thread: **\$42.60** (billed)", ("interactive-mode.ts", 7.63)),
+        ("claude-code/v2.1.114-team-subagents", r"7 threads: **\$5.45** (billed)", ("research-plan", 0.11)),
+    ],
+)
+def test_cost_ranks_files_over_the_whole_session(corpus, path, heading, top_file):
+    app = AppTest.from_file(ROOT / "app.py", default_timeout=60)
+    session = read_paths([corpus / path]).sessions[0]
+    app.session_state["state"] = State(UNSTORED, view="Cost", kept={UNSTORED: session})
+    app.run()
+    assert any(heading in text.value for text in app.markdown)
+    name, cost, _ = app.dataframe[0].value.iloc[0]
+    assert name.startswith(top_file[0]) and round(cost, 2) == top_file[1]

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
 
+from ctxviz.analysis.amounts import amount_of
 from ctxviz.analysis.bill import Bill, PartCost
 from ctxviz.analysis.run import Run
-from ctxviz.analysis.wording import amount_of
 from ctxviz.report.charts.over_calls import lone_slots_figure
 from ctxviz.report.charts.style import CACHED, NEUTRAL, REPLAYED, Spec, colour_of, figure, part_label, plain
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctxviz.analysis.amounts import amount_of
 from ctxviz.analysis.run import Replay, Run
 from ctxviz.analysis.shares import is_billed
-from ctxviz.analysis.wording import amount_of, counted, duration, short_tokens
+from ctxviz.analysis.wording import counted, duration, short_tokens
 from ctxviz.facts.names import thread_titles
 from ctxviz.model import Floats, Session, memoized
 from ctxviz.model.columns import call_times

@@ -6,15 +6,17 @@ from typing import Any
 
 import streamlit as st
 
+from ctxviz.analysis.amounts import amount_of
 from ctxviz.analysis.assumptions import Assumptions, per_assumptions
 from ctxviz.analysis.bill import Bill, PartCost, drill_down, split_bill, split_billed
 from ctxviz.analysis.contents import Split
 from ctxviz.analysis.run import replay
 from ctxviz.analysis.shares import Share, Shares, session_shares
-from ctxviz.analysis.wording import amount_of, counted
-from ctxviz.facts.names import short_paths, thread_titles
+from ctxviz.analysis.wording import counted
+from ctxviz.facts.names import file_names, thread_titles
 from ctxviz.model import Session, Timeline
 from ctxviz.report.charts.spending import bill_figure
+from ctxviz.report.masking import shortened
 from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, Column, Table, costliest_table
 from ctxviz.report.verdicts import beside_the_bill
 from ctxviz.ui.elements import chart, literal, prose, table
@@ -24,7 +26,7 @@ from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.scrubber import show_side_switch
 from ctxviz.ui.state import State
 
-_RANKED = 200
+_RANKED, _TITLE_LENGTH = 200, 24
 _PARTS = {
     "new_input": ("New input", "Sending each block for the first time."),
     "carrying": ("Carrying", "Sending it again on later calls, at the read price where there is a cache."),
@@ -96,7 +98,7 @@ def _show_ranks(scene: Scene) -> None:
 
 
 def _ranks_table(heading: str, shares: Shares) -> Table[Share]:
-    names = short_paths(row.name for row in shares.named) if heading == "File" else {}
+    names = file_names(row.name for row in shares.named) if heading == "File" else {}
     total = shares.total or 1
     columns = [
         Column(heading, pixels=175),
@@ -114,9 +116,7 @@ def _ranks_table(heading: str, shares: Shares) -> Table[Share]:
 
 
 def _show_heading(scene: Scene, bill: Bill, basis: str) -> None:
-    title = (
-        literal(thread_titles(scene.session)[scene.state.thread]) if len(scene.session.threads) > 1 else ""
-    )
+    title = literal(shortened(thread_titles(scene.session)[scene.state.thread], _TITLE_LENGTH))
     st.markdown(
         f"**This thread** {title} {scene.side.name.lower()}: **{_amount(bill, bill.total)}** ({basis})",
         help="The split is estimated. Click a bar to open it: its kinds, then their tools, then their files.",
