@@ -82,6 +82,11 @@ def test_in_the_dashboard(tab, tmp_path, number):
     assert HOST in tab.text()
     for view in VIEWS if number == 0 else ("Cost", "Positions", "Findings"):
         assert_inert(tab.view(view))
+    tab.view("Slots")
+    for part in ("tool results", "Read"):
+        tab.widget("legend").get_by_role("button", name=part).first.click()
+        assert_inert(tab.settle())
+    assert_inert(tab.view("Cost"))
     assert_inert(tab.open("sessions"))
 
 
