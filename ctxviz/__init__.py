@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ctxviz.analysis.run import Replay, replay
     from ctxviz.engine import Policy, Ratios, Rule, stages
     from ctxviz.engine.embeddings import LocalEmbedder
+    from ctxviz.gate import Verdict, assert_passes, check
     from ctxviz.live import Assembler, CallLog, ContextOverflowError, Dropped, Prompt
     from ctxviz.live.langchain import LangChainMiddleware as LangChainMiddleware
     from ctxviz.live.openai_agents import OpenAIAgentsHook as OpenAIAgentsHook
@@ -33,7 +34,10 @@ __all__ = [
     "Replay",
     "Rule",
     "Session",
+    "Verdict",
     "advise",
+    "assert_passes",
+    "check",
     "load",
     "load_all",
     "replay",
@@ -46,6 +50,7 @@ _HOMES = {
     "analysis.run": ("Replay", "replay"),
     "engine": ("Policy", "Ratios", "Rule", "stages"),
     "engine.embeddings": ("LocalEmbedder",),
+    "gate": ("Verdict", "assert_passes", "check"),
     "live": ("Assembler", "CallLog", "ContextOverflowError", "Dropped", "Prompt"),
     "model": ("CtxvizError", "LogError", "PolicyError", "Session"),
     "readers": ("load", "load_all"),

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ctxviz.cli import main
 from tests.provider import Provider
 
 settings.register_profile(
@@ -41,6 +42,18 @@ def corpus():
     if not os.environ.get("CTXVIZ_CORPUS"):
         pytest.skip("CTXVIZ_CORPUS does not name a folder of real logs")
     return Path(os.environ["CTXVIZ_CORPUS"])
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command, and gives its exit status, its output and its errors."""
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capsys.readouterr()
+
+    return command
 
 
 @pytest.fixture

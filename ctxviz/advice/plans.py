@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from ctxviz.advice.comparison import Comparison
 from ctxviz.analysis.wording import counted, dollars
+from ctxviz.report.masking import masked
 
 
 class Saving(Struct, frozen=True, kw_only=True):
@@ -106,3 +107,9 @@ class Advice(Struct, frozen=True):
     """With a date of change, one for each agent in the place of its plan."""
     refused: list[str]
     """Why each log that gave nothing was left out."""
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """A notebook saves the plain form too, which quotes the logs."""
+        from ctxviz.advice.tables import advice_html
+
+        return {"text/html": advice_html(self), "text/plain": masked(repr(self))}

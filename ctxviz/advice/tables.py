@@ -1,7 +1,8 @@
 """The tables of a plan and of a comparison, for the terminal and the dashboard alike."""
 
 from ctxviz.advice.comparison import Comparison, Period
-from ctxviz.advice.plans import Action, CurvePoint, Plan, PrefixPart
+from ctxviz.advice.plans import Action, Advice, CurvePoint, Plan, PrefixPart
+from ctxviz.report.notebook import Output
 from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, Column, Table
 from ctxviz.report.verdicts import SAME_AGENT
 
@@ -66,3 +67,23 @@ def periods_table(comparison: Comparison) -> Table[tuple[str, Period]]:
         [("Before", comparison.before), ("After", comparison.after)],
         row,
     )
+
+
+def advice_html(advice: Advice) -> str:
+    """For a notebook."""
+    output = Output()
+    for comparison in advice.comparisons:
+        output.add(f"{comparison.agent}: {comparison.verdict}", "title")
+        output.table(periods_table(comparison))
+        output.add(" ".join(comparison.notes), "note")
+    for plan in advice.plans:
+        output.add(f"{plan.title}: {plan.verdict}", "title")
+        for number, action in enumerate(plan.actions, 1):
+            output.add(f"{number}. {action.title}: {plan.saving_of(action)}. {action.evidence}")
+            output.add(action.where, "note")
+            output.add(action.how, "code")
+    notes = [note for plan in advice.plans for note in plan.notes]
+    notes += [f"Left out: {reason}" for reason in advice.refused]
+    for note in notes + [SAVINGS_BASIS] * any(plan.actions for plan in advice.plans):
+        output.add(note, "note")
+    return output.finish()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import isclose
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ctxviz.engine import DEFAULT_POLICY, Budget, Policy, budget_for, replay_thr
 from ctxviz.engine.feed import Embed
 from ctxviz.model import PolicyError, Session, Thread, Timeline
 from ctxviz.model.columns import call_models
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +82,7 @@ class Replay:
     """Every thread of a session under one policy. It assumes that the agent would have acted the same.
 
     `totals` has the figures over all threads, and `threads` has a `Run` with per-call arrays for each.
+    `calls`, `blocks` and `breaks` are DataFrames, in which calls count from 1 and secrets are masked.
     """
 
     session: Session
@@ -98,6 +103,27 @@ class Replay:
     def baseline(self) -> "Replay":
         """`recorded`, unless this is itself the recording, perhaps held to a window of the user's."""
         return self if self.policy.as_recorded else self.recorded
+
+    @cached_property
+    def calls(self) -> "DataFrame":
+        """A row for each call, with its figures. `attrs["basis"]` says where each comes from."""
+        from ctxviz.report.frames import calls_frame
+
+        return calls_frame(self)
+
+    @cached_property
+    def blocks(self) -> "DataFrame":
+        """A row for each stay of a block in the prompt, with its estimated size and modelled cost."""
+        from ctxviz.report.frames import blocks_frame
+
+        return blocks_frame(self)
+
+    @cached_property
+    def breaks(self) -> "DataFrame":
+        """A row for each cache break but the minor ones."""
+        from ctxviz.report.frames import breaks_frame
+
+        return breaks_frame(self)
 
     @property
     def price_basis(self) -> str:
@@ -148,6 +174,11 @@ class Replay:
     @cached_property
     def _models(self) -> set[str]:
         return {model for thread in self.session.threads for model in call_models(thread).names}
+
+    def _repr_html_(self) -> str:
+        from ctxviz.report.notebook import replay_html
+
+        return replay_html(self)
 
     def __repr__(self) -> str:
         return f"<Replay of {self.session.name!r} under {self.policy.name!r}: {self.totals}>"

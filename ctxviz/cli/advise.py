@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from functools import cache, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -16,10 +15,10 @@ from ctxviz.advice.survey import Source
 from ctxviz.advice.tables import SAVINGS_BASIS, curve_table, left_out_table, periods_table, prefix_table
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.cli import options
-from ctxviz.cli.terminal import print_json, print_table, progress_bar, say, say_verbatim
+from ctxviz.cli.sources import sessions_or_paths
+from ctxviz.cli.terminal import print_items, print_json, progress_bar, say, say_verbatim
 from ctxviz.model import CtxvizError, Session
 from ctxviz.readers import sources_of
-from ctxviz.report.tables import TEXT, Table, cell_text
 from ctxviz.tune.executors import make_executor
 
 if TYPE_CHECKING:
@@ -32,8 +31,7 @@ _PREFIX_ROWS = 8
 
 def advise(
     paths: Annotated[
-        list[Path] | None,
-        Argument(metavar="[PATH...]", help="Logs, or folders of them. Default: the store.", readable=False),
+        list[str] | None, Argument(metavar="[PATH...]", help=f"{options.LOGS_HELP} Default: the store.")
     ] = None,
     changed: Annotated[
         str | None,
@@ -49,7 +47,7 @@ def advise(
 ) -> None:
     """Say what to change in your agent, and what each change saves. No file of the agent's is edited."""
     moment, prices = None if changed is None else _moment(changed), options.assumptions_from(price).prices
-    sources: Sequence[Source] = sources_of(paths) if paths else _stored()
+    sources: Sequence[Source] = sources_of(sessions_or_paths(paths, model)) if paths else _stored()
     workers = make_executor(scheduler) if scheduler or len(sources) >= _FEWEST_TO_SHARE else nullcontext()
     with workers as executor, progress_bar("Weighing changes") as progress:
         advice = advisor.advise(
@@ -123,29 +121,17 @@ def _print_plan(plan: Plan) -> None:
         say(action.where)
         say_verbatim(f"\n{action.how}")
     if plan.curve:
-        _print(curve_table(plan))
+        print_items(curve_table(plan))
     if plan.left_out:
-        _print(left_out_table(plan), "Each is too small, or the plan already covers it.")
+        print_items(left_out_table(plan), "Each is too small, or the plan already covers it.")
     if plan.prefix:
         n_more = len(plan.prefix) - _PREFIX_ROWS
         costliest = prefix_table(plan)._replace(items=plan.prefix[:_PREFIX_ROWS])
-        _print(costliest, f"--json lists {n_more:,} more." if n_more > 0 else "")
+        print_items(costliest, f"--json lists {n_more:,} more." if n_more > 0 else "")
     say()
 
 
 def _print_comparison(comparison: Comparison) -> None:
     say(f"{comparison.agent}: {comparison.verdict}", "bold")
-    _print(periods_table(comparison), " ".join(comparison.notes))
+    print_items(periods_table(comparison), " ".join(comparison.notes))
     say()
-
-
-def _print(table: Table[Any], note: str = "") -> None:
-    units = [column.unit for column in table.columns]
-    say()
-    print_table(
-        [column.heading for column in table.columns],
-        [list(map(cell_text, table.row(item), units)) for item in table.items],
-        text_columns=[index for index, unit in enumerate(units) if unit == TEXT],
-    )
-    if note:
-        say(note, "dim")

@@ -30,7 +30,7 @@ def _is_policy(data: bytes) -> bool:
         Policy.from_toml(data)
     except CtxvizError:
         return False
-    # Every setting has a default, so a file of comments would load too.
+    # Every setting has a default, so any file with only a name would load too.
     return bool(tomllib.loads(data.decode("utf-8-sig")).keys() - {"name"})
 
 

@@ -7,9 +7,10 @@ from typer import Argument, Exit, Option
 
 from ctxviz.analysis.findings import Finding, Section, lint_file, section_table
 from ctxviz.analysis.findings.lint import MAX_FILE_BYTES, UNREADABLE_NOTE, instruction_text, is_readable
-from ctxviz.cli.check import PAST_A_LIMIT, FailOn, findings_past
+from ctxviz.cli.check import PAST_A_LIMIT, FailOn
 from ctxviz.cli.options import AsJson
 from ctxviz.cli.terminal import current_mask, print_json, print_table, say
+from ctxviz.gate.checking import findings_past
 from ctxviz.report.masking import Masker
 
 

@@ -1,6 +1,5 @@
 """Options that several commands share. The quick ones import this too, so it loads no numpy."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -10,8 +9,9 @@ from ctxviz.errors import CtxvizError
 if TYPE_CHECKING:
     from ctxviz.analysis.assumptions import Assumptions, Price
 
+LOGS_HELP = "Logs, folders of them, or ids from `ctxviz list`."
 LogPath = Annotated[
-    Path, Argument(metavar="PATH", help="A log: a file, folder, .zip, .gz or .zst.", readable=False)
+    str, Argument(metavar="PATH", help="A file, folder, .zip, .gz or .zst, or an id from `ctxviz list`.")
 ]
 Model = Annotated[str | None, Option(metavar="NAME", help="The model, for calls that name none.")]
 WindowTokens = Annotated[

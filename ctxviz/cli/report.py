@@ -8,20 +8,22 @@ from typer import Option
 
 from ctxviz.analysis.breaks import find_breaks, group_breaks
 from ctxviz.analysis.call_figures import size_basis
-from ctxviz.analysis.findings import session_findings
+from ctxviz.analysis.findings.finding import share
 from ctxviz.analysis.forgetting import forgotten_at, worst_removal
 from ctxviz.analysis.health.checks import is_window_known
 from ctxviz.analysis.run import Replay, Run
 from ctxviz.analysis.run import replay as replay_session
+from ctxviz.analysis.shares import session_shares
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.cli import options
 from ctxviz.cli.destinations import PAGE, Destination
-from ctxviz.cli.terminal import current_mask, print_json, print_table, say
+from ctxviz.cli.sources import sessions_or_paths
+from ctxviz.cli.terminal import current_mask, print_items, print_json, print_table, say
 from ctxviz.engine import DEFAULT_POLICY, Policy
 from ctxviz.model import INPUT_SLOTS, Timeline
-from ctxviz.readers import load
+from ctxviz.report.folder import Folder, Member, findings_by_session, sessions_note, sessions_table
 from ctxviz.report.forgetting import forgetting_lines, noun_for
-from ctxviz.report.json_data import report_data
+from ctxviz.report.json_data import report_data, shares_basis
 from ctxviz.report.masking import masker_of
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.verdicts import (
@@ -37,7 +39,7 @@ WithText = Annotated[
     bool, Option("--include-text", help="Put transcript text in that page, with recognisable secrets masked.")
 ]
 
-_MOST_ROWS = 8
+_MOST_ROWS, _TOP_SHARES = 8, 3
 _SEVERITY_STYLES = {"high": "bold red", "medium": "bold yellow", "low": "bold"}
 
 
@@ -86,25 +88,28 @@ def replay(
     """What another policy or budget would have cost, and lost."""
     chosen = Policy.find(policy).sized(window, ratios)
     assumptions = options.assumptions_from(price, cache_lifetime, priced_as, no_cache)
-    page = Destination(html, PAGE, [path]) if html else None
-    session = load(path, model=model)
-    current_mask.set(masker_of(session))
-    result = replay_session(session, chosen, assumptions=assumptions)
+    page = Destination(html, PAGE, [Path(path)]) if html else None
+    [source] = sessions_or_paths([path], model)
+    folder = Folder.read(source, model) if isinstance(source, Path) else Folder(source, [])
+    current_mask.set(masker_of(folder.session))
+    result = replay_session(folder.session, chosen, assumptions=assumptions)
+    members = folder.members(result)
     if page:
         from ctxviz.report.page import report_page
 
-        page.write(report_page(result, with_text=include_text))
+        page.write(report_page(result, with_text=include_text, members=members))
     if as_json:
-        print_json(report_data(result))
+        print_json(report_data(result, members))
     else:
-        print_summary(result)
+        print_summary(result, members)
         if html:
             say(f"\nWrote {html}")
 
 
-def print_summary(replay: Replay) -> None:
+def print_summary(replay: Replay, members: Sequence[Member]) -> None:
     session = replay.session
-    size = f"{counted(replay.totals.calls, 'call')} in {counted(len(session.threads), 'thread')}"
+    parts = counted(len(members), "session") if members else counted(len(session.threads), "thread")
+    size = f"{counted(replay.totals.calls, 'call')} in {parts}"
     say(f"{session.name}: {session.format}, {size}; policy {replay.policy.name}", "bold")
     for warning in replay.warnings:
         say(f"Warning: {warning}", "yellow")
@@ -112,10 +117,15 @@ def print_summary(replay: Replay) -> None:
         say(promise, "bold")
     say(session_verdict(replay) + "\n")
     _print_figures(replay)
-    _print_threads(replay.threads)
+    if members:
+        print_items(sessions_table(members), sessions_note(replay, members))
+    else:
+        _print_threads(replay.threads)
+    _print_shares(replay)
     _print_breaks(replay)
-    _print_forgetting(replay.threads[0].timeline)
-    _print_findings(replay)
+    if not members:
+        _print_forgetting(replay.threads[0].timeline)
+    _print_findings(replay, members)
     if not replay.policy.as_recorded:
         say(f"\n{SAME_AGENT}", "dim")
 
@@ -160,6 +170,18 @@ def _print_threads(runs: Sequence[Run]) -> None:
     _say_rest(len(runs))
 
 
+def _print_shares(replay: Replay) -> None:
+    rows = []
+    for by in ("tool", "file"):
+        shares = session_shares(replay, by)
+        for row in shares.named[: _TOP_SHARES if shares.total else 0]:
+            cost = dollars(row.cost if shares.is_priced else None)
+            rows.append((by, row.name, cost, share(row.cost / shares.total)))
+    if rows:
+        say(f"\nThe costliest tools and files ({shares_basis(replay)})", "bold")
+        print_table(["", "Name", "Cost", "Share"], rows, text_columns=(0, 1))
+
+
 def _print_breaks(replay: Replay) -> None:
     rows = []
     for run in replay.threads:
@@ -189,11 +211,11 @@ def _print_forgetting(timeline: Timeline) -> None:
         say("\n".join(forgetting_lines(gone)))
 
 
-def _print_findings(replay: Replay) -> None:
-    findings = session_findings(replay)
+def _print_findings(replay: Replay, members: Sequence[Member]) -> None:
+    findings = findings_by_session(replay, members)
     say("\nFindings" + ("" if findings else ": none"), "bold")
-    for finding in findings[:_MOST_ROWS]:
-        say(finding.heading, _SEVERITY_STYLES[finding.severity])
+    for name, finding in findings[:_MOST_ROWS]:
+        say(f"{name}: {finding.heading}" if members else finding.heading, _SEVERITY_STYLES[finding.severity])
         say(f"  {finding.message}\n  Fix: {finding.advice}")
     _say_rest(len(findings))
 

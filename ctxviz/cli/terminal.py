@@ -8,25 +8,27 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NoReturn, TextIO
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import msgspec
 
-from ctxviz.report.masking import Mask, masked, masked_data
+from ctxviz.report.masking import Mask, masked, masked_data, spelled_out
+
+if TYPE_CHECKING:
+    from ctxviz.report.tables import Table
 
 BAD_INPUT = 2
 
 current_mask: ContextVar[Mask] = ContextVar("current_mask", default=masked)
 """A command that quotes a log sets this to the log's masker, which also knows parts of its secrets."""
 
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CONTROLS_IN_JSON = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NOT_ASCII = re.compile("[^\x00-\x7e]")
 
 
 def inert(text: object) -> str:
-    """Masked, with escape sequences and direction overrides spelled out so that no terminal obeys them."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], current_mask.get()(str(text)))
+    """Masked, and with nothing that a terminal would obey."""
+    return spelled_out(current_mask.get()(str(text)))
 
 
 def fail(message: str) -> NoReturn:
@@ -65,6 +67,21 @@ def print_table(
     for row in rows:
         table.add_row(*map(inert, row))
     _print(table, to_stderr=False)
+
+
+def print_items(table: "Table[Any]", note: str = "") -> None:
+    """One of the tables that the dashboard and the shared page show too."""
+    from ctxviz.report.tables import TEXT, cell_text
+
+    units = [column.unit for column in table.columns]
+    say()
+    print_table(
+        [column.heading for column in table.columns],
+        [list(map(cell_text, table.row(item), units)) for item in table.items],
+        text_columns=[index for index, unit in enumerate(units) if unit == TEXT],
+    )
+    if note:
+        say(note, "dim")
 
 
 @contextmanager

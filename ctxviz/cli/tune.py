@@ -10,6 +10,7 @@ from ctxviz.analysis.totals import Totals
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.cli import options
 from ctxviz.cli.destinations import POLICY, Destination
+from ctxviz.cli.sources import sessions_or_paths
 from ctxviz.cli.terminal import print_json, print_table, progress_bar, say
 from ctxviz.engine import DEFAULT_POLICY, Policy
 from ctxviz.readers import sources_of
@@ -30,9 +31,7 @@ _HEADINGS = (
 
 
 def tune(
-    paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="Logs, or folders of them.", readable=False)
-    ],
+    paths: Annotated[list[str], Argument(metavar="PATH...", help=options.LOGS_HELP)],
     window: options.WindowTokens = None,
     beat: Annotated[
         str | None,
@@ -58,7 +57,7 @@ def tune(
     """Find the policy and window that cost least, for few more faults than the recording had."""
     base = Policy.find(DEFAULT_POLICY if beat is None else beat).sized(window, ratios)
     assumptions = options.assumptions_from(price, lifetime, priced_as, no_cache)
-    sources = sources_of(paths)
+    sources = sources_of(sessions_or_paths(paths, model))
     logs = (source for source in sources if isinstance(source, Path))
     destination = Destination(out, POLICY, logs) if out else None
     workers = make_executor(scheduler) if scheduler or len(sources) > 1 else nullcontext()

@@ -158,6 +158,8 @@ def _toml(table: dict[str, Any]) -> str:
 
 def _checked(fields: dict[str, Any]) -> dict[str, Any]:
     """Accepts the short forms of ratios, and names an unknown setting more clearly than msgspec would."""
+    if not fields:
+        raise PolicyError("it is empty; for a policy that evicts nothing, use the preset keep-all")
     version = fields.pop("format", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise PolicyError(f"format {version!r} needs a newer ctxviz; this one reads format {FORMAT_VERSION}")

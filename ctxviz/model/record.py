@@ -5,6 +5,7 @@ new record, which shares the earlier calls.
 """
 
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
@@ -245,6 +246,10 @@ class Session:
     def from_bytes(cls, data: bytes) -> Self:
         """Raises ValueError if the data is damaged."""
         return msgspec.msgpack.decode(data, type=cls)
+
+    def _repr_html_(self) -> str:
+        """For a notebook. Imported by name, or the type checker would see the whole package as one cycle."""
+        return str(import_module("ctxviz.report.notebook").session_html(self))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"memo": {}}

@@ -22,7 +22,7 @@ CHEAP_BYTES = 1 << 20
 
 _import_once = cache(import_module)
 _RECORDS_TO_TRY = 1000
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".har", ".traj"}
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".har", ".traj"}
 _UNPACK_IT = "unpack it first"
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive or an Office file, not named .zip",
@@ -82,7 +82,7 @@ def detect(file: LogFile) -> Format:
         raise file.failure
     if file.content.is_cut_off and not first:
         raise LogError(f"{label}: the {file.content.packing} stream is cut off before the first whole record")
-    damage = LogError if file.path.suffix.lower() in _JSON_SUFFIXES else NotALog
+    damage = LogError if file.path.suffix.lower() in JSON_SUFFIXES else NotALog
     if file.warnings and _start(file).lstrip()[:1] in (b"{", b"[") and not (first and _is_record(first[0])):
         raise damage(f"{label}: {other_encoding(file) or file.warnings[0].removesuffix(', skipped')}")
     if first and (_is_record(first[0]) or not file.warnings):

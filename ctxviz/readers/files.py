@@ -71,6 +71,7 @@ class LogFile:
     warnings: list[str] = field(default_factory=list)
     n_more_warnings: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
+    first_skipped_line: int = 0
     failure: LogError | None = None
     """Why it could not be read to its end."""
     document: Piece | None = field(default=None, repr=False)
@@ -101,6 +102,8 @@ class LogFile:
 
     def skip(self, record_type: object) -> None:
         """Count a record of a type that the reader does not know."""
+        if not self.skipped:
+            self.first_skipped_line = self.line
         self.skipped[str(record_type)[:40]] += 1
 
     def records(self, shape: Any = Any, bookmark: Bookmark | None = None) -> Iterator[Any]:

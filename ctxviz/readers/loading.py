@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 from ctxviz.model import LogError, Session
-from ctxviz.readers.detection import NotALog, Unsupported, survey
+from ctxviz.readers.detection import JSON_SUFFIXES, NotALog, Unsupported, survey
 from ctxviz.readers.files import LogFile
 from ctxviz.readers.formats import FOLDER_FORMATS
 from ctxviz.readers.inputs.limits import MAX_PATH_BYTES, MAX_UPLOAD_BYTES
@@ -38,6 +38,8 @@ class Loaded:
     """One error for each file that gave nothing."""
     sources: dict[Session, list[SourceFile]] = field(default_factory=dict, repr=False)
     """Each session's files, the main one first. `read_uploads` gives the same session from them."""
+    passed_over: list[LogError] = field(default_factory=list)
+    """For files in a folder that are named like logs, but are empty or hold no JSON records."""
 
 
 def load(path: str | PathLike[str], *, model: str | None = None) -> Session:
@@ -45,7 +47,7 @@ def load(path: str | PathLike[str], *, model: str | None = None) -> Session:
 
     `model` fills in calls that name none. Raises LogError if there is no session.
     """
-    sessions, warnings = _sessions_at(path, model)
+    sessions, warnings = sessions_at(path, model)
     session = merge(sessions, Path(path).resolve().name)
     session.warnings.extend(warnings)
     return session
@@ -53,7 +55,7 @@ def load(path: str | PathLike[str], *, model: str | None = None) -> Session:
 
 def load_all(path: str | PathLike[str], *, model: str | None = None) -> list[Session]:
     """Each session under a path. Files that gave nothing are among the first session's warnings."""
-    sessions, warnings = _sessions_at(path, model)
+    sessions, warnings = sessions_at(path, model)
     sessions[0].warnings.extend(warnings)
     return sessions
 
@@ -147,6 +149,12 @@ class Scan:
         if self._total > _LARGE_BYTES and not self._is_followed:
             unload_encodings()
         loaded = Loaded(refused=[error for request in self._requests for error in self._refusals(request)])
+        loaded.passed_over = [
+            error
+            for file, error in self._errors.items()
+            if type(error) is NotALog and file.path.suffix.lower() in JSON_SUFFIXES
+            if file not in self._claimed and error not in loaded.refused
+        ]
         for (session, files), name in zip(self._sessions.values(), self._names(), strict=True):
             sources = _sources(files)
             loaded.sessions.append(replace(session, name=name, files=[source.name for source in sources]))
@@ -239,7 +247,7 @@ def _read(requests: list[Request], model: str | None, progress: Progress | None)
     return loaded
 
 
-def _sessions_at(path: str | PathLike[str], model: str | None) -> tuple[list[Session], list[str]]:
+def sessions_at(path: str | PathLike[str], model: str | None) -> tuple[list[Session], list[str]]:
     loaded = Scan([Disk().request(Path(path))], model, None).run()
     if loaded.sessions:
         return loaded.sessions, capped([str(error) for error in loaded.refused])

@@ -58,6 +58,16 @@ class Merger:
             assumed_model=max(session.assumed_model for session in sessions),
         )
 
+    def parts(self) -> list[Session]:
+        """Each session of the last merge of several, with the threads that it has there. It may have none."""
+        renamed = {thread: new for (thread, _), new in self._renamed.items()}
+        return [
+            replace(
+                each, threads=tuple(renamed[thread] for thread in self._own_parts.get(each, each).threads)
+            )
+            for each in self._sessions.values()
+        ]
+
     def _note(self, sessions: list[Session]) -> list[Session]:
         """Take in the new calls. For an unchanged session the earlier object is returned, with its memos."""
         if not self._sessions.keys() <= {session.name for session in sessions}:

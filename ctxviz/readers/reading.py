@@ -170,6 +170,7 @@ def capped(warnings: list[str], n_more: int = 0) -> list[str]:
 def _warnings(files: list[LogFile], of_session: list[str]) -> list[str]:
     of_files, of_lines = [], []
     skipped: Counter[str] = Counter()
+    first = ""
     for file in files:
         prefix = "" if file is files[0] else f"{file.path.name}: "
         if file.failure:
@@ -179,10 +180,12 @@ def _warnings(files: list[LogFile], of_session: list[str]) -> list[str]:
                 f"{prefix}the {file.content.packing} stream is cut off; what stands before the cut was read"
             )
         of_lines += [prefix + warning for warning in file.warnings]
+        if file.skipped and not skipped:
+            first = f"{prefix}line {file.first_skipped_line}"
         skipped += file.skipped
     warnings = capped(of_files + of_session + of_lines, sum(file.n_more_warnings for file in files))
     if skipped:
         kinds = ", ".join(f"{kind!a} ({count:,})" for kind, count in skipped.most_common(5))
         more = ", …" if len(skipped) > 5 else ""
-        warnings.append(f"skipped {skipped.total():,} record(s) of unknown type: {kinds}{more}")
+        warnings.append(f"skipped {skipped.total():,} record(s) of unknown type: {kinds}{more}, from {first}")
     return warnings

@@ -1,41 +1,92 @@
 """A replay as the plain data that `--json` prints."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ctxviz.analysis.breaks import CacheBreak, find_breaks
 from ctxviz.analysis.call_figures import CALL_FIGURES, listed_figures
-from ctxviz.analysis.findings import session_findings
 from ctxviz.analysis.promise import Promise, promise_of
 from ctxviz.analysis.run import Replay, Run
+from ctxviz.analysis.shares import Shares, is_billed, session_shares
 from ctxviz.analysis.totals import Totals
 from ctxviz.model import INPUT_SLOTS, Slot, Usage
 from ctxviz.providers import thread_window
+from ctxviz.report.folder import Member, findings_by_session
 from ctxviz.report.verdicts import SAME_AGENT
 
 Json = dict[str, Any]
 _SLOT_NAMES = [slot.label for slot in INPUT_SLOTS]
 
 
-def report_data(replay: Replay) -> Json:
+def report_data(replay: Replay, members: Sequence[Member] = ()) -> Json:
+    """With the `members` of a folder, each thread and finding names its session."""
     session, is_recording = replay.session, replay.policy.as_recorded
+    owners = {run: {"session": member.name} for member in members for run in member.replay.threads}
     return {
         "format": session.format,
         "session": session.name,
         "policy": replay.policy.name,
         "warnings": replay.warnings,
         "assumes": None if is_recording else SAME_AGENT,
-        "basis": {
-            "reported": "reported",
-            "slots": "estimated",
-            **{figure.name: figure.basis_in(*replay.threads) for figure in CALL_FIGURES},
-            "billed_cost_usd": f"reported usage at {replay.price_basis}",
-        },
+        "basis": basis_data(replay),
+        **_sums(replay),
+        **({"promise": _promise(promise)} if (promise := promise_of(replay.threads)) else {}),
+        **({"sessions": list(map(_member, members))} if members else {}),
+        "threads": [owners.get(run, {}) | _thread(run) for run in replay.threads],
+        "findings": [
+            finding.quoting() | ({"session": name} if members else {})
+            for name, finding in findings_by_session(replay, members)
+        ],
+    }
+
+
+def basis_data(replay: Replay) -> dict[str, str]:
+    return {
+        "reported": "reported",
+        "slots": "estimated",
+        **{figure.name: figure.basis_in(*replay.threads) for figure in CALL_FIGURES},
+        "billed_cost_usd": f"reported usage at {replay.price_basis}",
+        **dict.fromkeys(("cost_by_tool", "cost_by_file"), shares_basis(replay)),
+    }
+
+
+def shares_basis(replay: Replay) -> str:
+    return f"estimated shares of the {'billed' if is_billed(replay) else 'modelled'} cost"
+
+
+def _sums(replay: Replay) -> Json:
+    return {
         "totals": _totals(replay.totals),
         "recorded_totals": _totals(replay.baseline.totals),
-        **({"promise": _promise(promise)} if (promise := promise_of(replay.threads)) else {}),
-        "threads": [_thread(run) for run in replay.threads],
-        "findings": [finding.quoting() for finding in session_findings(replay)],
+        "cost_by_tool": _shares(session_shares(replay, "tool")),
+        "cost_by_file": _shares(session_shares(replay, "file")),
     }
+
+
+def _member(member: Member) -> Json:
+    session = member.replay.session
+    return {
+        "session": session.name,
+        "format": session.format,
+        "warnings": session.warnings,
+        "shared_calls": member.shared_calls,
+        **_sums(member.replay),
+    }
+
+
+def _shares(shares: Shares) -> list[Json]:
+    total = shares.total
+    return [
+        {
+            "key": row.name,
+            "cost_usd": row.cost if shares.is_priced else None,
+            "breaks_usd": row.breaks if shares.is_priced else None,
+            "share": row.cost / total if total else None,
+            "tokens": row.tokens,
+            "is_rest": row.is_rest,
+        }
+        for row in shares.rows
+    ]
 
 
 def _totals(totals: Totals) -> Json:
@@ -64,7 +115,9 @@ def _thread(run: Run) -> Json:
 def _calls(run: Run) -> list[Json]:
     timeline = run.timeline
     breaks = {
-        found.call: _break(found) for found in find_breaks(timeline, run.assumptions) if not found.is_minor
+        found.call: break_data(found)
+        for found in find_breaks(timeline, run.assumptions)
+        if not found.is_minor
     }
     columns = {figure.name: figure.values(run) for figure in listed_figures()}
     return [
@@ -92,7 +145,7 @@ def _usage(usage: Usage) -> Json:
     }
 
 
-def _break(found: CacheBreak) -> Json:
+def break_data(found: CacheBreak) -> Json:
     return {
         "cause": found.cause,
         "lost_tokens": found.lost_tokens,

@@ -22,6 +22,7 @@ CUT = "…"
 Mask = Callable[[str], str]
 Stretch = tuple[int, int]
 
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PASSWORD_NAMES = ("passw(?:or)?d", "passphrase", "secret")
 _OTHER_NAMES = ("pwd", "token", "credentials?", "signature", "cookie")
 _KEY_NAME = "key(?:(?<=apikey)|(?<=accesskey)|(?<=privatekey)|(?<=[_-]key)(?:{}))".format(
@@ -137,6 +138,11 @@ def shortened(text: str, length: int) -> str:
     """Masked first, since a secret that is cut short may no longer be recognised."""
     text = masked(text)
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def spelled_out(text: str) -> str:
+    """With escapes in the place of control characters and direction overrides."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def masked_data(value: Any, mask: Mask) -> Any:

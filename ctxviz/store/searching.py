@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, func, select
@@ -12,6 +12,9 @@ from ctxviz.model import CtxvizError
 from ctxviz.store.database import rows_among, storable
 from ctxviz.store.figures import SEVERITIES
 from ctxviz.store.schema import SHOWN_COLUMNS, details, sessions
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SORTS = (
     "started",
@@ -101,6 +104,17 @@ def search(
     page = page.limit(None if limit is None else max(limit, 0))
     query = select(*SHOWN_COLUMNS, details.c.sparkline).join(details).where(sessions.c.number.in_(page))
     return Page([_row(row) for row in connection.execute(query.order_by(*order))], total)
+
+
+def sessions_frame(rows: Sequence[SessionRow]) -> "DataFrame":
+    from ctxviz.report.frames import CHOICE, NUMBER, TEXT, TIME, WHOLE, frame_of
+
+    fields = [name for name in SessionRow.__struct_fields__ if name != "sparkline"]
+    types = dict.fromkeys(fields, CHOICE) | dict.fromkeys(("id", "name", "title"), TEXT) | {"started": TIME}
+    types |= dict.fromkeys(("calls", "peak", "findings"), WHOLE) | dict.fromkeys(("cost", "hit_rate"), NUMBER)
+    columns = {name: [getattr(row, name) for row in rows] for name in fields}
+    columns["started"] = [moment and moment.timestamp() for moment in columns["started"]]
+    return frame_of(columns, types)
 
 
 def find(connection: Connection, ids: list[str]) -> dict[str, SessionRow]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from cachetools import LRUCache
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, true, update
@@ -26,6 +26,9 @@ from ctxviz.store.preparing import Prepared, derive, derive_or_refuse, fingerpri
 from ctxviz.store.schema import SHOWN_COLUMNS, sessions
 from ctxviz.store.searching import Choices, Filter, Page, SessionRow
 from ctxviz.store.writing import Added
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Answer = TypeVar("Answer")
 
@@ -168,10 +171,19 @@ class Store:
         question = (filter, sort, descending, limit, offset)
         return self._cached(question, lambda connection: searching.search(connection, *question))
 
+    def frame(self, filter: Filter = EVERYTHING) -> "DataFrame":
+        """The sessions that pass the filter, the newest first, with the fields of `list --json`."""
+        return searching.sessions_frame(self.search(filter, limit=None).rows)
+
     def find(self, ids: Iterable[str]) -> dict[str, SessionRow]:
         """Those of these sessions that are stored, by id."""
         wanted = sorted(ids)
         return self._cached(("find", wanted), lambda connection: searching.find(connection, wanted))
+
+    def ids_starting(self, start: str, limit: int) -> list[str]:
+        query = select(sessions.c.id).where(sessions.c.id.startswith(storable(start), autoescape=True))
+        with self._database.reading() as connection:
+            return list(connection.scalars(query.order_by(sessions.c.id).limit(limit)))
 
     def choices(self) -> Choices:
         """The projects, formats and models that a filter can choose from."""

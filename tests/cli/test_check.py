@@ -166,7 +166,7 @@ def test_lint_keeps_escapes_inert_and_names_bad_files(tmp_path, capsys):
 def test_a_subagents_task_is_not_printed_as_its_name(log, options, monkeypatch, capsys):
     [thread] = ctxviz.load(log).threads
     agents = [replace(thread, name=f"Find HUSH {number}", role="subagent") for number in range(2)]
-    monkeypatch.setattr(check, "load", lambda path, model: ctxviz.Session(agents))
+    monkeypatch.setattr(check, "sessions_or_paths", lambda paths, model: [ctxviz.Session(agents)])
     assert exit_code("check", log, "--fail-on", "low", *options) == 1
     printed = capsys.readouterr().out
     assert "thread 1 (subagent)" in printed and "HUSH" not in printed

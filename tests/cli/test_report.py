@@ -15,16 +15,6 @@ SAMPLES = Path(__file__).parents[2] / "sample_sessions"
 CODING = SAMPLES / "scripted-coding-run.jsonl"
 
 
-@pytest.fixture
-def run(capsys):
-    def command(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        return stop.value.code, *capsys.readouterr()
-
-    return command
-
-
 def test_report_and_replay_print_one_shape(run):
     report, replay = (json.loads(run(command, CODING, "--json")[1]) for command in ("report", "replay"))
     for data in (report, replay):

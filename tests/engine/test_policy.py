@@ -50,6 +50,8 @@ def test_a_file_of_format_1_opens(tmp_path, data):
     ("text", "message"),
     [
         ("name = ", "line 1|end of document"),
+        ("", "it is empty"),
+        ("# To do", "it is empty"),
         ("format = 2", "newer ctxviz"),
         ("windw = 5", "no setting 'windw'"),
         ("window = 0", "window must be"),

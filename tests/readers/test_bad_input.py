@@ -94,7 +94,8 @@ def test_a_cut_off_last_line_costs_that_line(name):
 )
 def test_unknown_record_types_are_counted(name):
     session = read(lines([*samples()[name], {"type": "hologram"}, {"type": "hologram"}]))
-    assert session.warnings == ["skipped 2 record(s) of unknown type: 'hologram' (2)"]
+    first = len(samples()[name]) + 1
+    assert session.warnings == [f"skipped 2 record(s) of unknown type: 'hologram' (2), from line {first}"]
 
 
 @every_format

@@ -246,7 +246,10 @@ def test_warnings_name_other_files_and_are_capped(tmp_path):
     members = {f"{ONE}.jsonl": log() + odd, agent: FAMILY[agent] + b'{"cut\n' * 30}
     warnings = load(write(tmp_path, members)).warnings
     assert warnings[0].startswith("agent-a1.jsonl: line 5: ")
-    assert warnings[20:] == ["and 10 more warnings", "skipped 1 record(s) of unknown type: 'hologram' (1)"]
+    assert warnings[20:] == [
+        "and 10 more warnings",
+        "skipped 1 record(s) of unknown type: 'hologram' (1), from line 7",
+    ]
 
 
 def test_a_cut_off_gzip_gives_what_is_readable():

@@ -89,7 +89,7 @@ def test_counts_in_what_was_said_are_not_usage(tmp_path):
 
 def test_records_beside_a_conversation_are_counted(tmp_path):
     session = load(tmp_path, {"type": "step"}, {"messages": [ASKED, ANSWER]})
-    assert session.warnings == ["skipped 1 record(s) of unknown type: 'step' (1)"]
+    assert session.warnings == ["skipped 1 record(s) of unknown type: 'step' (1), from line 1"]
 
 
 @pytest.mark.parametrize("name", ["claude-code", "codex", "messages", "vscode-chat"])

@@ -19,8 +19,10 @@ def matches(record: Any) -> bool:
 def read(file: LogFile) -> SessionDraft:
     lists: list[list[Json]] = []
     loose: list[Json] = []
+    lines: dict[int, int] = {}
     for record in file.records():
         listed = _listed(record)
+        lines |= dict.fromkeys(map(id, listed or [record]), file.line)
         if listed is None:
             loose += objects_in([record])
         elif lists and listed[: len(lists[-1])] == lists[-1]:
@@ -30,7 +32,7 @@ def read(file: LogFile) -> SessionDraft:
             lists.append(listed)
     threads = []
     for number, listed in enumerate(filter(None, [loose, *lists]), 1):
-        messages, calls = _parse(listed, file)
+        messages, calls = _parse(listed, file, lines)
         name = "main" if number == 1 else f"conversation {number}"
         threads.append(conversation_thread(messages, calls=calls, name=name))
     return SessionDraft(threads)
@@ -47,10 +49,14 @@ def _listed(record: Any) -> list[Json] | None:
     return objects_in(messages) if isinstance(messages, list) else None
 
 
-def _parse(listed: list[Json], file: LogFile) -> tuple[list[list[Block]], dict[int, CallDraft]]:
+def _parse(
+    listed: list[Json], file: LogFile, lines: dict[int, int]
+) -> tuple[list[list[Block]], dict[int, CallDraft]]:
+    """`lines` has each message's line, by its `id()`."""
     messages: list[list[Block]] = []
     calls: dict[int, CallDraft] = {}
     for message in listed:
+        file.line = lines[id(message)]
         fields = unwrap(message) or message
         if "role" not in fields:
             file.skip(as_text(message.get("type")))

@@ -27,12 +27,13 @@ def read(file: LogFile) -> SessionDraft:
         conversations += found
         n_loose += not found and is_message(record)
         if not found and not is_message(record):
-            others.append(as_object(record).get("type") or "not a conversation")
+            others.append((file.line, as_object(record).get("type") or "not a conversation"))
     if n_loose and not conversations:
         return next(native.read(file))
     if len(conversations) > 1 and all(map(_is_unanswered_request, conversations)):
         return api_pairs.read(file)
-    for kind in others:
+    for line, kind in others:
+        file.line = line
         file.skip(kind)
     if n_loose:
         file.warnings.append(f"{n_loose} messages outside any conversation, skipped")

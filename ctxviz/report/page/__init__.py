@@ -1,5 +1,6 @@
 """One self-contained page with four views and the findings. Log text comes only through a `Disclosure`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ctxviz.analysis.bill import split_bill
@@ -14,8 +15,9 @@ from ctxviz.report import tables
 from ctxviz.report.charts.evictions import evictions_figure
 from ctxviz.report.charts.over_calls import cache_figure, slots_figure
 from ctxviz.report.charts.positions import positions_figure
+from ctxviz.report.folder import Member, sessions_note, sessions_table
 from ctxviz.report.page.disclosure import Disclosure
-from ctxviz.report.page.html import Page
+from ctxviz.report.page.html import MOST_ROWS, Page
 from ctxviz.report.sides import Side, sides_of
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.tables import Column, Table
@@ -25,21 +27,27 @@ _MOST_THREADS = 4
 _COSTLIEST = 10
 
 
-def report_page(replay: Replay, first_thread: int = 0, *, with_text: bool = False) -> str:
+def report_page(
+    replay: Replay, first_thread: int = 0, *, with_text: bool = False, members: Sequence[Member] = ()
+) -> str:
+    """The `members` of a folder each get a row, and their own findings."""
     session = replay.session
     disclosure = Disclosure(session, with_text)
     page = Page(f"ctxviz: {disclosure.log_name}", disclosure.mask)
     _add_headline(page, replay, disclosure)
-    _add_findings(page, replay, disclosure)
+    names = disclosure.session_names([member.name for member in members])
+    if members:
+        _add_sessions(page, replay, members, disclosure)
+    else:
+        _add_findings(page, replay, disclosure)
+    owners = {run.thread: f" of {names[member.name]}" for member in members for run in member.replay.threads}
     by_size = sorted(
         range(len(session.threads)), key=lambda i: (i != first_thread, -len(session.threads[i].calls))
     )
     for index in by_size[:_MOST_THREADS]:
         thread = session.threads[index]
-        page.add(
-            "h2",
-            f"Thread {index + 1}: {disclosure.thread_name(thread)}, {counted(len(thread.calls), 'call')}",
-        )
+        name = disclosure.thread_name(thread) + owners.get(thread, "")
+        page.add("h2", f"Thread {index + 1}: {name}, {counted(len(thread.calls), 'call')}")
         _add_views(page, sides_of(replay.recorded.threads[index], replay.threads[index]), disclosure)
     if len(by_size) > _MOST_THREADS:
         page.add(
@@ -74,10 +82,22 @@ def _add_headline(page: Page, replay: Replay, disclosure: Disclosure) -> None:
     page.add("p", f"Billed, from reported usage: {billed(replay.totals)}. {SAME_AGENT}", "note")
 
 
-def _add_findings(page: Page, replay: Replay, disclosure: Disclosure) -> None:
+def _add_sessions(page: Page, whole: Replay, members: Sequence[Member], disclosure: Disclosure) -> None:
+    names = disclosure.session_names([member.name for member in members])
+    page.add("h2", counted(len(members), "session"))
+    page.table(disclosure.table(sessions_table(members, names.__getitem__)), most_rows=len(members))
+    page.add("p", sessions_note(whole, members), "note")
+    for member in members[:MOST_ROWS]:
+        if member.replay.threads:
+            _add_findings(page, member.replay, disclosure, f" of {names[member.name]}")
+    if len(members) > MOST_ROWS:
+        page.add("p", f"Findings are listed for the {MOST_ROWS} costliest sessions.", "note")
+
+
+def _add_findings(page: Page, replay: Replay, disclosure: Disclosure, owner: str = "") -> None:
     findings = session_findings(replay)
     subject = "recording" if replay.policy.as_recorded else "replay"
-    page.add("h2", f"{'Findings' if findings else 'No findings'} in the {subject}")
+    page.add("h2", f"{'Findings' if findings else 'No findings'} in the {subject}{owner}")
     for finding in findings:
         heading, text = disclosure.finding(finding)
         page.add("h4", heading)

@@ -14,6 +14,7 @@ from ctxviz.report.tables import Namer, Table, title_of
 LEFT_OUT = "(text left out)"
 
 COLUMNS = {
+    "sessions": ("Session", "Calls", "Shared", "Billed", "Cost", "Peak", "Hits", "Faults", "Findings"),
     "costliest-blocks": (
         *("Block", "Kind", "Tokens", "First call", "Calls"),
         *("Cost", "New input", "Carrying", "Breaks"),
@@ -84,6 +85,13 @@ class Disclosure:
     @property
     def log_name(self) -> str:
         return last_part(self._session.name) or "A session"
+
+    def session_names(self, names: list[str]) -> dict[str, str]:
+        """Without their folders, and numbered if that leaves any alike."""
+        short = [last_part(name) or "A session" for name in names]
+        if len(set(short)) < len(short):
+            short = [f"{name} ({number})" for number, name in enumerate(short, 1)]
+        return dict(zip(names, short, strict=True))
 
     def thread_name(self, thread: Thread) -> str:
         """A sub-agent is named by its task, which is transcript text."""

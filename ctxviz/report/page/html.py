@@ -69,17 +69,17 @@ class Page:
         )
         self._parts.append(f'<div class="pair">{"".join(map(highlighted, masked))}</div>')
 
-    def table(self, content: Table[Any], heading: str = "") -> None:
+    def table(self, content: Table[Any], heading: str = "", most_rows: int = MOST_ROWS) -> None:
         if not content.items:
             return
         if heading:
             self.add("h4", heading)
         units = [column.unit for column in content.columns]
         rows = [self._row("th", units, [column.heading for column in content.columns])]
-        rows += [self._row("td", units, content.row(item)) for item in content.items[:MOST_ROWS]]
+        rows += [self._row("td", units, content.row(item)) for item in content.items[:most_rows]]
         self._parts.append(f"<table>{''.join(rows)}</table>")
-        if len(content.items) > MOST_ROWS:
-            self.add("p", f"The first {MOST_ROWS} of {len(content.items):,} rows.", "note")
+        if len(content.items) > most_rows:
+            self.add("p", f"The first {most_rows} of {len(content.items):,} rows.", "note")
 
     def _row(self, tag: str, units: list[str], cells: Any) -> str:
         texts = (self.text(cell_text(cell, unit)) for unit, cell in zip(units, cells, strict=True))

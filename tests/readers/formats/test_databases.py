@@ -111,7 +111,7 @@ def test_a_damaged_row_or_a_parent_cycle_loses_nothing_else(tmp_path):
         database.execute("UPDATE session_v2 SET parent_id = 'kid' WHERE id = 'moved'")
     _, moved = ctxviz.load_all(tmp_path / "opencode.db")
     assert list(map(sizes, moved.threads)) == [[70, 90], [50]]
-    assert moved.warnings == ["skipped 1 record(s) of unknown type: 'damaged row' (1)"]
+    assert moved.warnings == ["skipped 1 record(s) of unknown type: 'damaged row' (1), from line 4"]
 
 
 def test_a_cut_off_or_unknown_database_is_refused(tmp_path):

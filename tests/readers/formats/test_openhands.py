@@ -76,4 +76,4 @@ def test_a_condensation_forgets_a_range(tmp_path):
 def test_an_event_of_an_unknown_source_is_counted(tmp_path):
     session = load(tmp_path, [say(0, "go", "user"), say(1, "?", "oracle"), say(2, "done", "agent")])
     assert prompt(session.threads[0]) == ["user: go"]
-    assert session.warnings == ["skipped 1 record(s) of unknown type: 'source oracle' (1)"]
+    assert session.warnings == ["skipped 1 record(s) of unknown type: 'source oracle' (1), from line 1"]
