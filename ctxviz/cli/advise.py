@@ -19,6 +19,7 @@ from ctxviz.cli.sources import sessions_or_paths
 from ctxviz.cli.terminal import print_items, print_json, progress_bar, say, say_verbatim
 from ctxviz.model import CtxvizError, Session
 from ctxviz.readers import sources_of
+from ctxviz.readers.detection import with_formats_once
 from ctxviz.tune.executors import make_executor
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def advise(
             executor=executor,
             progress=progress,
         )
-    for reason in advice.refused:
+    for reason in with_formats_once(advice.refused):
         say(f"Left out: {reason}", "yellow", to_stderr=True)
     if as_json:
         print_json(advice)

@@ -29,5 +29,5 @@ def open_dashboard(
         port=port,
         open_browser=not no_browser,
         model=model,
-        on_skip=lambda error: say(f"Skipped {error}", to_stderr=True),
+        on_skip=lambda line: say(line, to_stderr=True),
     )

@@ -128,8 +128,10 @@ def _bring_up_to_date(store: "Store") -> None:
 
 
 def _print_report(report: "ImportReport", location: str, as_json: bool) -> None:
-    for error in report.refused:
-        say(f"Refused {error}", to_stderr=True)
+    from ctxviz.readers.detection import with_formats_once
+
+    for reason in with_formats_once(map(str, report.refused)):
+        say(f"Refused {reason}", to_stderr=True)
     for copy in report.edited:
         say(f"{copy.notice} To erase that text, import this file alone with --replace.", to_stderr=True)
     outcomes = vars(report) | {

@@ -14,6 +14,7 @@ from ctxviz.cli.sources import sessions_or_paths
 from ctxviz.cli.terminal import print_json, print_table, progress_bar, say
 from ctxviz.engine import DEFAULT_POLICY, Policy
 from ctxviz.readers import sources_of
+from ctxviz.readers.detection import with_formats_once
 from ctxviz.report.verdicts import SAME_AGENT, fault_range
 from ctxviz.tune import TIME_LIMIT, Point, Tuning, results, tuner
 from ctxviz.tune.executors import make_executor
@@ -76,7 +77,7 @@ def tune(
             model=model,
         )
     outcome = _write(tuning, destination) if destination else ""
-    for reason in tuning.refused:
+    for reason in with_formats_once(tuning.refused):
         say(f"Left out: {reason}", "yellow", to_stderr=True)
     if as_json:
         print_json(_as_json(tuning))

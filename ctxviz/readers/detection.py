@@ -2,6 +2,7 @@
 
 import glob
 from codecs import BOM_UTF8
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -51,6 +52,13 @@ class Unsupported(NotALog):
 
     def briefly(self) -> LogError:
         return LogError(str(self).removesuffix(f". {SUPPORTED}"))
+
+
+def with_formats_once(refusals: Iterable[str]) -> list[str]:
+    """The refusals, of which only the first to list the supported formats still does."""
+    lines = list(refusals)
+    first = next((at for at, line in enumerate(lines) if line.endswith(SUPPORTED)), 0)
+    return lines[: first + 1] + [line.removesuffix(f". {SUPPORTED}") for line in lines[first + 1 :]]
 
 
 class Format(NamedTuple):

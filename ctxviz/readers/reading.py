@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ctxviz.model import LogError, Session, SessionDraft, ThreadDraft
-from ctxviz.readers.detection import Format, detect
+from ctxviz.readers.detection import Format, detect, with_formats_once
 from ctxviz.readers.files import DAMAGE, LogFile, ReadAgain, Trail
 from ctxviz.readers.formats import SUPPORTED
 from ctxviz.readers.inputs.limits import MAX_WARNINGS
@@ -164,7 +164,7 @@ class Reading:
 def capped(warnings: list[str], n_more: int = 0) -> list[str]:
     """The first warnings, and a count of the rest."""
     n_more += max(0, len(warnings) - MAX_WARNINGS)
-    return warnings[:MAX_WARNINGS] + ([f"and {n_more:,} more warnings"] if n_more else [])
+    return with_formats_once(warnings[:MAX_WARNINGS]) + ([f"and {n_more:,} more warnings"] if n_more else [])
 
 
 def _warnings(files: list[LogFile], of_session: list[str]) -> list[str]:

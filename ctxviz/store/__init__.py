@@ -1,6 +1,6 @@
 """Saved sessions and policies."""
 
-from ctxviz.store.database import StoreError
+from ctxviz.store.database import NoSuchSession, StoreError
 from ctxviz.store.edits import EditedCopy
 from ctxviz.store.importing import ImportReport, discover
 from ctxviz.store.overview import Day, Overview, Ranked
@@ -16,6 +16,7 @@ __all__ = [
     "EditedCopy",
     "Filter",
     "ImportReport",
+    "NoSuchSession",
     "Overview",
     "Page",
     "Ranked",

@@ -52,6 +52,10 @@ class StoreError(CtxvizError):
     """A store that cannot be opened, read or written."""
 
 
+class NoSuchSession(StoreError):
+    """An id that the store does not have, perhaps because the session was deleted."""
+
+
 class Database:
     def __init__(self, url: str | None) -> None:
         self._url = find_url(url)

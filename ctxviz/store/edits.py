@@ -36,6 +36,8 @@ class EditedCopy(NamedTuple):
 
     @property
     def notice(self) -> str:
+        if self.is_earlier_state:
+            return f"The stored copy of {self.prepared.log.name} is longer, and was left as it is."
         return (
             f"The store has another version of {self.prepared.log.name} "
             f"(id {', '.join(self.other_versions)}), and still keeps text from it that this file lacks."

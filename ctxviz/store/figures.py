@@ -15,8 +15,8 @@ from ctxviz.analysis.bill import ranked_items, split_bill, split_billed
 from ctxviz.analysis.breaks import find_breaks
 from ctxviz.analysis.cache import reported_hit_rate
 from ctxviz.analysis.run import Replay, Run, replay
-from ctxviz.facts.labels import typed_words
-from ctxviz.model import Kind, Session
+from ctxviz.facts.names import session_title
+from ctxviz.model import Session
 from ctxviz.model.index import call_keys, content_marks, stable_hash
 from ctxviz.report.masking import shortened
 from ctxviz.store.database import storable
@@ -161,7 +161,8 @@ def _headline(recorded: Replay) -> Headline:
     session, totals = recorded.session, recorded.totals
     calls = [call for thread in session.threads for call in thread.calls]
     severities = [SEVERITIES.index(finding.severity) for finding in findings.session_findings(recorded)]
-    title, reported_rate = _first_prompt(session), reported_hit_rate(session.threads)
+    title = storable(shortened(session_title(session, TITLE_LENGTH * 20), TITLE_LENGTH))
+    reported_rate = reported_hit_rate(session.threads)
     model = Counter(call.model for call in session.threads[0].calls).most_common(1)[0][0]
     searched = (title, session.name, session.project, session.format, model, session.id)
     return Headline(
@@ -182,10 +183,3 @@ def _headline(recorded: Replay) -> Headline:
         severity=max(severities, default=0),
         search_text=" ".join(map(storable, searched)).casefold(),
     )
-
-
-def _first_prompt(session: Session) -> str:
-    blocks = (span.block for thread in session.threads for span in thread.spans)
-    first = next((block.text for block in blocks if block.kind is Kind.USER and block.text.strip()), "")
-    line = " ".join(typed_words(first).lstrip()[: TITLE_LENGTH * 20].split()) or session.name
-    return storable(shortened(line, TITLE_LENGTH))

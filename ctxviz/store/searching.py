@@ -53,6 +53,7 @@ class Filter:
     hit_rate: Range = (None, None)
     severity: str = ""
     """Only sessions with a finding of at least this severity."""
+    ids: Sequence[str] = ()
 
 
 class SessionRow(msgspec.Struct, frozen=True):
@@ -86,6 +87,7 @@ class Page(NamedTuple):
 
 class Choices(NamedTuple):
     projects: list[str]
+    """The costliest first."""
     formats: list[str]
     models: list[str]
 
@@ -124,8 +126,14 @@ def find(connection: Connection, ids: list[str]) -> dict[str, SessionRow]:
 
 
 def choices(connection: Connection) -> Choices:
-    columns = (sessions.c.project, sessions.c.format, sessions.c.model)
-    return Choices(*(sorted(filter(None, connection.scalars(select(c).distinct()))) for c in columns))
+    project, columns = sessions.c.project, (sessions.c.format, sessions.c.model)
+    by_cost = (
+        select(project).group_by(project).order_by(func.sum(sessions.c.cost).desc().nulls_last(), project)
+    )
+    return Choices(
+        list(filter(None, connection.scalars(by_cost))),
+        *(sorted(filter(None, connection.scalars(select(c).distinct()))) for c in columns),
+    )
 
 
 def numbers(connection: Connection, selection: Filter | list[str]) -> list[int] | None:
@@ -143,7 +151,7 @@ def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
     column = sessions.c
     words = storable(wanted.text).casefold().split()[:_MOST_WORDS]
     found = [column.search_text.contains(word, autoescape=True) for word in words]
-    among = {"project": wanted.projects, "format": wanted.formats, "model": wanted.models}
+    among = {"project": wanted.projects, "format": wanted.formats, "model": wanted.models, "id": wanted.ids}
     found += [column[name].in_(list(map(storable, values))) for name, values in among.items() if values]
     period = (_seconds(wanted.since, time.min), _seconds(wanted.until, time.max))
     ranges = {"started": period, "cost": wanted.cost, "peak": wanted.peak, "hit_rate": wanted.hit_rate}

@@ -17,7 +17,7 @@ from ctxviz.model import CtxvizError, PolicyError, Session
 from ctxviz.readers import SourceFile
 from ctxviz.readers.loading import Progress
 from ctxviz.store import cleaning, schema, searching, writing
-from ctxviz.store.database import Database, StoreError, revision_of, storable
+from ctxviz.store.database import Database, NoSuchSession, StoreError, revision_of, storable
 from ctxviz.store.edits import EditedCopy, edited_copy
 from ctxviz.store.importing import ImportReport, batches_of, in_order, is_worth_sharing
 from ctxviz.store.overview import Overview, RunningSums, overview_of
@@ -340,5 +340,5 @@ def _is_still_stored(connection: Connection, row: Row[Any]) -> bool:
 def _row(connection: Connection, id: str) -> Row[Any]:
     row = connection.execute(select(*SHOWN_COLUMNS).where(sessions.c.id == storable(id))).first()
     if row is None:
-        raise StoreError(f"no stored session has the id {id[:60]!r}")
+        raise NoSuchSession(f"no stored session has the id {id[:60]!r}")
     return row

@@ -6,7 +6,7 @@ Every browser tab shares one parsed copy of each, in a cache of bounded size.
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import cast
@@ -17,9 +17,10 @@ from ctxviz.engine import Policy
 from ctxviz.model import CtxvizError, LogError, Session
 from ctxviz.readers import SourceFile, load, read_paths, survey
 from ctxviz.readers.following import Follower
-from ctxviz.store import EditedCopy, Store, StoreError
+from ctxviz.store import Added, EditedCopy, NoSuchSession, SessionRow, Store, StoreError
 from ctxviz.store.database import describe, find_url
 from ctxviz.ui.access import is_shared
+from ctxviz.ui.session_names import Description, describe_paths, describe_rows, told_apart
 from ctxviz.ui.shelf import Shelf, size_of
 
 CAPACITY = 200_000_000
@@ -121,6 +122,8 @@ def store_location() -> str:
 
 def explained(error: CtxvizError) -> str:
     """The error's text. On a team's server, database details go to the server's log and not to visitors."""
+    if isinstance(error, NoSuchSession):
+        return "That session is not in the store: it was deleted, or has joined another"
     if is_shared() and isinstance(error, StoreError) and describe(find_url(None)) in str(error):
         logging.getLogger("ctxviz").error("%s", error)
         return "the team's store has a problem; the server's log has the details"
@@ -152,12 +155,12 @@ def _session_in(item: Session | Follower) -> Session:
     return item.session if isinstance(item, Follower) else item
 
 
-def keep(session: Session, sources: Sequence[SourceFile], if_edited: Callable[[EditedCopy], object]) -> str:
-    """Store an upload, and return its key. One that is new to the store is not parsed again."""
+def keep(session: Session, sources: Sequence[SourceFile], if_edited: Callable[[EditedCopy], object]) -> Added:
+    """Store an upload. One that is new to the store is not parsed again."""
     added = store().add(session, sources, if_edited=if_edited)
     if added.status == "added":
         _shelf.get((added.id, store().version(added.id)), lambda: session)
-    return added.id
+    return added
 
 
 def delete(key: str) -> None:
@@ -170,15 +173,25 @@ def delete(key: str) -> None:
 
 def choices(opened: dict[str, str]) -> dict[str, str]:
     """Names by key, with those that this tab opened. They are distinct, since a select box goes by name."""
-    names = {key: path.name for key, (path, _) in _paths.items()}
+    rows: dict[str, SessionRow] = {}
     with suppress(StoreError):
-        names |= {row.id: row.name for row in store().search(limit=RECENT_STORED).rows}
-    names |= {
-        key: f"Sample: {key.removeprefix('scripted-').replace('-', ' ')} (scripted)" for key in _samples()
-    }
-    names |= {key: name for key, name in opened.items() if key not in names}
-    first_with = {name: key for key, name in reversed(names.items())}
-    return {key: name if first_with[name] == key else f"{name} ({key[-4:]})" for key, name in names.items()}
+        rows = {row.id: row for row in store().search(limit=RECENT_STORED).rows}
+        rows |= store().find(filter(is_from_store, opened))
+    others = [(key, name) for key, name in opened.items() if key not in rows]
+    return _names(tuple(_paths), tuple(rows.values()), tuple(others))
+
+
+@lru_cache(1)
+def _names(
+    files: tuple[str, ...], rows: tuple[SessionRow, ...], others: tuple[tuple[str, str], ...]
+) -> dict[str, str]:
+    """Cached, since every move of a slider asks."""
+    paths = tuple(_paths[key][0] for key in files)
+    described: dict[str, Description] = dict(zip(files, describe_paths(paths), strict=True))
+    described |= describe_rows(rows)
+    for key in _samples():
+        described[key] = [f"Sample: {key.removeprefix('scripted-').replace('-', ' ')} (scripted)"]
+    return told_apart(described | {key: [name] for key, name in others if key not in described})
 
 
 def saved_policies() -> dict[str, Policy]:

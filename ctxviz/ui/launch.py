@@ -15,7 +15,8 @@ from streamlit import config as streamlit_config
 from streamlit.web.bootstrap import load_config_options
 
 from ctxviz.model import CtxvizError
-from ctxviz.ui import access, catalog, sign_in
+from ctxviz.readers.detection import with_formats_once
+from ctxviz.ui import access, catalog, oidc, sign_in
 from ctxviz.ui.main import forbid_address_lookups, main
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -31,7 +32,7 @@ def launch(
     port: int | None,
     open_browser: bool,
     model: str | None,
-    on_skip: Callable[[CtxvizError], object],
+    on_skip: Callable[[str], object],
 ) -> None:
     """Raises CtxvizError, before anything listens, if the server would be unsafe or of no use."""
     _set_up_process()
@@ -47,8 +48,8 @@ def launch(
         # A proxy and the redirect URI rely on the port, so Streamlit must not move on to the next one.
         port = config["server.port"] = st.get_option("server.port")
     _check_address(config["server.address"], port or 0)
-    for error in catalog.open_at_start(paths, model):
-        on_skip(error)
+    for line in with_formats_once(f"Skipped {error}" for error in catalog.open_at_start(paths, model)):
+        on_skip(line)
     st.App(main, lifespan=guarded, middleware=sign_in.MIDDLEWARE).run(config=config)
 
 
@@ -56,7 +57,7 @@ def launch(
 async def guarded(_: object) -> AsyncIterator[None]:
     """What must hold before the first request, also under `streamlit run`."""
     _set_up_process()
-    sign_in.ask_providers_about_addresses()
+    oidc.wrap_streamlits_routes()
     try:
         team = access.current_team()
     except access.AccessError:

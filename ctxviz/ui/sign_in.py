@@ -5,29 +5,27 @@ page's own check. So a sign-in that has ended is stopped by the gate, on the con
 """
 
 import json
-import logging
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import streamlit as st
 from starlette.middleware import Middleware
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from streamlit import config
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
-from streamlit.url_util import make_url_path
 from streamlit.web.server.starlette import starlette_auth_routes as auth_routes
 from streamlit.web.server.starlette.starlette_server_config import USER_COOKIE_NAME
 
-from ctxviz.ui.access import VERIFYING_CLAIMS, AccessError, Team, current_team, is_verified
+from ctxviz.ui.access import AccessError, Team, current_team, is_verified
 from ctxviz.ui.elements import literal
+from ctxviz.ui.oidc import Claims, path_of, start_sign_in, why_it_failed
 
-Claims = Mapping[str, Any]
+_IN_THE_HEADER = """<style>
+.st-key-account { position: fixed; top: 0.6rem; right: 11rem; width: auto; z-index: 999991 }
+</style>"""
 
 _ended: set[tuple[str, ...]] = set()
-_create_client = auth_routes._create_oauth_client
 
 
 def let_in() -> bool:
@@ -51,8 +49,9 @@ def let_in() -> bool:
 
 def show_account() -> None:
     if st.user.get("is_logged_in"):
-        with st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
-            st.caption(f"Signed in as {literal(str(st.user.get('email')))}", width="content")
+        st.html(_IN_THE_HEADER)
+        with st.container(horizontal=True, vertical_alignment="center", key="account", wrap=False):
+            st.caption(literal(str(st.user.get("email"))), width="content")
             st.button("Sign out", type="tertiary", icon=":material/logout:", on_click=_sign_out)
 
 
@@ -65,23 +64,18 @@ class Gate:
             return await self._app(scope, receive, send)
         user, path = _user_of(scope), scope["path"].removeprefix(scope.get("root_path", ""))
         has_ended = _sign_in_of(user) in _ended
-        if path == _path_of("auth/logout"):
+        if path == path_of("auth/logout"):
             _end_sign_in(user)
-        elif has_ended and path == _path_of(""):
+        elif has_ended and path == path_of(""):
             # The browser still holds the cookie, which would work again after a restart.
-            return await RedirectResponse(_path_of("auth/logout"))(scope, receive, send)
-        elif path.startswith(_path_of("media/")) and not _may_enter(user):
+            return await RedirectResponse(path_of("auth/logout"))(scope, receive, send)
+        elif path.startswith(path_of("media/")) and not _may_enter(user):
             return await PlainTextResponse("Sign in to download this.", 403)(scope, receive, send)
         elif scope["type"] == "websocket" and has_ended:
             scope = {**scope, "headers": [header for header in scope["headers"] if header[0] != b"cookie"]}
         elif scope["type"] == "websocket" and user and _may_enter(user):
             receive = partial(_receive_while_admitted, receive, send, user)
         return await self._app(scope, receive, send)
-
-
-def ask_providers_about_addresses() -> None:
-    """Okta leaves `email_verified` to its UserInfo endpoint, and Streamlit reads only the ID token."""
-    auth_routes._create_oauth_client = _client_that_asks
 
 
 def _sign_out() -> None:
@@ -91,10 +85,11 @@ def _sign_out() -> None:
 
 def _show_providers(team: Team) -> None:
     st.markdown("This dashboard holds a team's agent sessions. Sign in to see them.")
+    if reason := why_it_failed():
+        st.error(f"The sign-in failed. {reason} If it fails again, the server's log has the details.")
     for name in team.providers:
-        st.button(
-            f"Sign in with {name}" if name else "Sign in", type="primary", on_click=st.login, args=(name,)
-        )
+        label = f"Sign in with {name}" if name else "Sign in"
+        st.button(label, type="primary", on_click=start_sign_in, args=(name or "default",))
 
 
 def _show_refusal() -> None:
@@ -111,39 +106,12 @@ def _end_sign_in(user: Claims) -> None:
         _ended.add(_sign_in_of(user))
 
 
-def _client_that_asks(provider: str) -> tuple[Any, str]:
-    client, redirect_uri = _create_client(provider)
-    fetch_token = client.authorize_access_token
-
-    async def fetch_token_and_address(request: Request) -> Any:
-        token = await fetch_token(request)
-        user = token.get("userinfo")
-        if user and not any(claim in user for claim in VERIFYING_CLAIMS):
-            user.update(await _address_from_userinfo(client, token))
-        return token
-
-    client.authorize_access_token = fetch_token_and_address
-    return client, redirect_uri
-
-
-async def _address_from_userinfo(client: Any, token: Claims) -> Claims:
-    """Takes both claims from one answer, so that `email_verified` cannot vouch for a different address."""
-    try:
-        answer = await client.userinfo(token=token)
-    except Exception as error:
-        logging.getLogger(__name__).warning("The provider's UserInfo endpoint gave no answer: %r", error)
-        return {}
-    if answer.get("sub") != token["userinfo"]["sub"] or not {"email", "email_verified"} <= answer.keys():
-        return {}
-    return {"email": answer["email"], "email_verified": answer["email_verified"]}
-
-
 async def _receive_while_admitted(receive: Receive, send: Send, user: Claims) -> Message:
     """Once the sign-in has ended, drops the tab's next message and makes the tab reload."""
     message = await receive()
     if message["type"] == "websocket.receive" and not _may_enter(user):
         reload = ForwardMsg()
-        reload.auth_redirect.url = _path_of("")
+        reload.auth_redirect.url = path_of("")
         await send({"type": "websocket.send", "bytes": reload.SerializeToString()})
         return {"type": "websocket.disconnect", "code": 1008}
     return message
@@ -167,10 +135,6 @@ def _user_of(scope: Scope) -> Claims:
     connection: Any = HTTPConnection(scope)
     cookie = auth_routes._get_cookie_value_from_request(connection, USER_COOKIE_NAME)
     return json.loads(cookie) if cookie else {}
-
-
-def _path_of(route: str) -> str:
-    return make_url_path(config.get_option("server.baseUrlPath"), route)
 
 
 MIDDLEWARE = [Middleware(Gate)]

@@ -158,6 +158,10 @@ def forget_deleted(state: State) -> set[str]:
         return set()  # The page reports it, and samples still open.
     # Read anew, since a log that was replaced may have another first prompt.
     state.picked = {key: rows[key] for key in state.picked if key in rows}
+    seen, state.kept["stored rows"] = state.kept.get("stored rows", {}), rows
+    if (row := rows.get(state.session)) and seen.get(row.id, row) != row:
+        state.kept.pop("tuning", None)
+        state.notices = state.notices or [(False, "The open session has changed in the store.")]
     for key in held - rows.keys():
         state.opened.pop(key, None)
         state.phrases, state.subject, state.query = (), (), ""

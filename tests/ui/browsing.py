@@ -19,7 +19,7 @@ CTXVIZ = (sys.executable, "-m", "ctxviz")
 PATIENCE_MS = 45_000
 VIEWPORT = {"width": 1400, "height": 1700}
 
-_ON_THIS_MACHINE = ("http://127.0.0.", "file:", "blob:", "data:")
+_ON_THIS_MACHINE = ("http://127.0.0.", "https://127.0.0.", "file:", "blob:", "data:")
 _OFFLINE_FLAGS = (
     "--disable-background-networking",
     "--disable-component-update",

@@ -20,7 +20,7 @@ class _Handler(BaseHTTPRequestHandler):
             now = int(time.time())
             token = {"iss": provider.url, "aud": asked["client_id"], "sub": "1", "nonce": asked["nonce"]}
             provider.grants[asked["state"]] = token | {"iat": now, "exp": now + 600} | provider.claims
-            answer = urlencode({"code": asked["state"], "state": asked["state"]})
+            answer = urlencode({"code": asked["state"], "state": asked["state"]} | provider.answer)
             self.send_response(302)
             self.send_header("Location", f"{asked['redirect_uri']}?{answer}")
             self.end_headers()
@@ -38,13 +38,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        if self.server.token_error:
+            self._send({"error": self.server.token_error}, 401)
+            return
         token = jwt.encode(
             {"alg": "RS256", "kid": "1"}, self.server.grants.pop(form["code"]), self.server.key
         )
         self._send({"access_token": "access", "token_type": "Bearer", "id_token": token})
 
-    def _send(self, value):
-        self.send_response(200)
+    def _send(self, value, status=200):
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(value).encode())
@@ -55,11 +58,15 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def oidc_provider():
-    """Whoever signs in gets its `claims` in the ID token, and its `userinfo` on request."""
+    """Whoever signs in gets its `claims` in the ID token, and its `userinfo` on request.
+
+    Its `answer` is added to the way back, and a `token_error` refuses the code.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as provider:
         provider.url = f"http://127.0.0.1:{provider.server_port}"
         provider.key = RSAKey.generate_key(2048, {"kid": "1"})
         provider.claims, provider.userinfo, provider.grants, provider.asked = {}, {}, {}, []
+        provider.answer, provider.token_error = {}, ""
         threading.Thread(target=provider.serve_forever, daemon=True).start()
         yield provider
         provider.shutdown()

@@ -143,7 +143,7 @@ def test_an_import_goes_on_when_its_page_is_left_and_says_if_it_is_stopped(
     folder = server_home / ".claude/projects/app"
     folder.mkdir(parents=True)
     for n in range(5):
-        (folder / f"s{n}.jsonl").write_bytes(transcript(3, f"s{n}", f"Task {n}"))
+        (folder / f"s{n}.jsonl").write_bytes(transcript(3, f"s{n}", f"Task {n}", day=n + 1))
 
     @contextmanager
     def importing():
@@ -190,7 +190,7 @@ def test_a_deleted_session_leaves_other_tabs_at_their_next_click(open_tab, serve
     profile.click("report.html")
     expect(profile.page.get_by_text("A sample is shown instead")).to_be_visible()
     profile.settle().widget("session").get_by_role("combobox").click()
-    profile.page.get_by_role("option", name="other1.jsonl").wait_for()
+    profile.page.get_by_role("option", name="Another task · 2026-03-01").wait_for()
     assert "walrus" not in profile.page.content()
     assert not any("walrus" in download.path().read_text() for download in downloads)
     log = (server_home / "server.log").read_text()

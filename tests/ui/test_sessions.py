@@ -1,6 +1,7 @@
 from datetime import date
 
 import pytest
+from playwright.sync_api import expect
 
 from ctxviz.report.charts.spending import cost_over_time_figure
 from ctxviz.store import Store
@@ -74,13 +75,13 @@ def test_a_row_opens_in_one_click_and_the_search_is_kept(open_tab, library):
     assert len(titles(tab.click("Clear the search and filters"))) == 12
     click_table(tab.type("q", "task 13"), 0, 72)
     tab.widget("figures").wait_for()
-    assert "task-13.jsonl" in tab.settle().text()
+    assert tab.settle().widget("session").get_by_role("combobox").input_value() == "Task 13"
     assert titles(tab.click("Sessions", "link")) == ["13"]
 
 
 def test_two_sessions_stand_side_by_side_on_one_scale(open_tab, library):
     tab = open_tab(library, "sessions").view("Side by side")
-    assert "Tick exactly two rows" in tab.text()
+    assert "Tick from 2 to 6 rows" in tab.text()
     click_table(click_table(tab, 0), 9)
     tab.chart_data("after-chart")
     assert figures(tab, "pair-figures")[0] == "28k"
@@ -90,13 +91,57 @@ def test_two_sessions_stand_side_by_side_on_one_scale(open_tab, library):
     tab.page.get_by_text("Swap before and after").click()
     assert figures(tab.settle(), "pair-figures")[0] == "10k"
 
+    click_table(tab, 4).chart_data("c-chart")
+    ranges = tab.page.locator(".js-plotly-plot").evaluate_all("plots => plots.map(p => p.layout.yaxis.range)")
+    assert ranges == [[0, pytest.approx(29_680)]] * 3
+    lines = tab.download("CSV").decode("utf-8-sig").splitlines()
+    assert lines[0].endswith('"A. Task 05","B. Task 10","C. Task 14"') and lines[1] == '"Calls","5","10","14"'
 
-def test_tuning_says_how_many_sessions_it_loads(open_tab, library):
+
+def test_picks_that_a_filter_hides_count_for_nothing_until_it_is_cleared(open_tab, library, store):
+    tab = click_table(click_table(open_tab(library, "sessions", {"width": 1280, "height": 1400}), 0), 1)
+    assert figures(tab)[:2] == ["2", "27"]
+    assert figures(tab.choose("project", "odd"))[:2] == ["1", "13"]
+    tab.page.keyboard.press("Escape")
+    assert "1 hidden by the filters" in tab.text() and "project=%2Fsrv%2Fodd" in tab.page.url
+    assert "Task 14" not in tab.click("Delete…").page.get_by_role("dialog").inner_text()
+    tab.click("Cancel").widget("project").get_by_role("button", name="Clear").click()
+    tab.page.keyboard.press("Escape")
+    assert figures(tab.settle())[:2] == ["2", "27"] and "project" not in tab.page.url
+    add(store, transcript(20, "s14", "Task 14", day=14, project="/srv/even"), "task-14.jsonl")
+    assert figures(tab.view("Tune").view("Totals"))[:2] == ["2", "33"]
+    overflows = "grids => grids.map(grid => grid.scrollWidth - grid.clientWidth)"
+    assert set(tab.page.locator(".dvn-scroller").evaluate_all(overflows)) == {0}
+
+
+def test_tuning_says_how_many_sessions_it_loads(open_tab, library, store):
     tab = open_tab(library, "sessions").view("Tune")
     assert "the first 12 of the 15 stored sessions" in tab.text()
     click_table(click_table(tab, 10), 11).click("Tune on these")
     assert tab.chart_data("frontier-chart")
     assert "the 2 picked sessions" in tab.text()
+    add(store, transcript(5, "s3", "Task 03", day=3, project="/srv/odd"), "task-3.jsonl")
+    assert not tab.view("Totals").view("Tune").widget("frontier-chart").count()
+
+
+def test_an_upload_says_what_became_of_it(open_tab, server, store, tmp_path):
+    def upload(calls):
+        (tmp_path / "run.jsonl").write_bytes(transcript(calls))
+        tab.upload(tmp_path / "run.jsonl")
+
+    tab = open_tab(server, "sessions")
+    for calls, outcome in [(2, "Added “Fix the parser”"), (4, "which now has 4 calls"), (4, "Unchanged")]:
+        upload(calls)
+        expect(tab.page.get_by_text(outcome)).to_be_visible()
+    upload(3)
+    expect(tab.page.get_by_role("dialog")).to_contain_text("is longer, and was left as it is")
+    assert not tab.click("Keep it").page.get_by_role("dialog").count() and store.search().rows[0].calls == 4
+
+    others = [tmp_path / f"{name}.txt" for name in "abc"]
+    for other in others:
+        other.write_text(f"The notes of {other.stem}")
+    tab.upload(*others).page.get_by_text("c.txt").wait_for()
+    assert tab.settle().text().count("ctxviz reads JSON") == 1
 
 
 def test_discover_upload_and_delete(open_tab, server, store, server_home):
@@ -111,8 +156,8 @@ def test_discover_upload_and_delete(open_tab, server, store, server_home):
     assert titles(tab) == [MARKUP]
 
     tab.upload(SAMPLES / "scripted-support-bot.jsonl").page.get_by_text("2 sessions kept").wait_for()
-    assert MARKUP in tab.view("Side by side").text()
-    tab.choose("project", "![x]")
+    assert MARKUP[:55] in tab.view("Side by side").text()
+    tab.choose("project", "b.png").page.keyboard.press("Escape")
     assert titles(tab) == [MARKUP]
     click_table(tab, 0).click("Delete…").click("Cancel")
     assert store.search().total == 2
@@ -133,9 +178,9 @@ def test_a_redacted_upload_can_replace_the_stored_log(open_tab, server, store, t
     (tmp_path / "run.jsonl").write_bytes(transcript(prompt="Use [REDACTED]"))
     first = add(store, transcript(prompt="Use hunter2"))
     tab = open_tab(server, "sessions").upload(tmp_path / "run.jsonl")
-    assert "another version of run.jsonl" in tab.text()
+    expect(tab.page.get_by_role("dialog")).to_contain_text("another version of run.jsonl")
     tab.click("Replace it").page.get_by_text("Replaced the stored version").wait_for()
-    assert titles(tab.settle()) == ["Use [REDACTED]"] and "another version" not in tab.text()
+    assert titles(tab.settle()) == ["Use [REDACTED]"] and not tab.page.get_by_role("dialog").count()
     assert [row.id for row in store.search().rows] == [first.id]
 
 

@@ -239,7 +239,7 @@ def test_a_member_sees_the_sessions_but_no_path_of_the_server(open_tab, team_ser
     assert "Discover" not in tab.text()
     assert str(folder) not in tab.page.content()
 
-    assert "no stored session" in tab.open(f"?session={SAMPLES}/scripted-subagents.jsonl").text()
+    assert "not in the store" in tab.open(f"?session={SAMPLES}/scripted-subagents.jsonl").text()
     tab.page.get_by_role("button", name="Sign out").click()
     tab.page.get_by_role("button", name="Sign in").wait_for()
     assert "Peak" not in tab.settle().text()

@@ -9,6 +9,7 @@ from pathlib import Path
 import streamlit as st
 
 from ctxviz.model import CtxvizError
+from ctxviz.readers.detection import with_formats_once
 from ctxviz.store import EditedCopy, Store, discover
 from ctxviz.ui import catalog
 from ctxviz.ui.elements import literal
@@ -35,7 +36,8 @@ class RunningImport(threading.Thread):
         except CtxvizError as error:
             self.outcome = [(True, f"{_STOPPED}: {error}")]
             return
-        self.outcome = [(False, f"{report.summary()}."), *((True, str(error)) for error in report.refused)]
+        refusals = with_formats_once(map(str, report.refused))
+        self.outcome = [(False, f"{report.summary()}."), *((True, line) for line in refusals)]
         self.edited = report.edited
 
     def _advance(self, share: float, file: str) -> None:

@@ -3,32 +3,37 @@
 import re
 from functools import partial
 from hashlib import blake2b
-from pathlib import PureWindowsPath
 from typing import Any
 
 import pyarrow as pa
 import streamlit as st
 
 from ctxviz.analysis.wording import counted, dollars, short_tokens
+from ctxviz.facts.names import project_names
 from ctxviz.report.charts.style import CACHED
 from ctxviz.store import SessionRow, StoreError
 from ctxviz.ui import catalog
 from ctxviz.ui.access import is_shared
-from ctxviz.ui.sessions.selection import SORT_HEADINGS, Query, sort_by
+from ctxviz.ui.session_names import describe_rows, started, told_apart
+from ctxviz.ui.sessions.selection import SORT_HEADINGS, Selection, sort_by
 from ctxviz.ui.state import State
 
 _PAGE_ROWS = 12
 _ROW_HEIGHT = 30
 _PAGE_BUTTON_WIDTH = 42
+_TEXT_PIXELS = 1064
+"""What a window of 1280 pixels leaves for the columns of text."""
+_LETTER_PIXELS, _PADDING_PIXELS = 6.2, 19
+_LONGEST_NAME = 24
 _AROUND_MODEL = re.compile(r"^.*/|^(?:[a-z]+\.)+|-\d{4}-?\d\d-?\d\d(?:-v[\d:]+)?$")
 """The vendor before a model's name and the date after it, for which the column has no room."""
 _EDITION = "table edition"
 """A count in the table's key. Raising it makes the browser forget what is selected."""
 _MOST_NAMED = 8
-_TITLE_LENGTH = 55
 
 
-def show_listing(state: State, query: Query, n_matching: int) -> None:
+def show_listing(state: State, selection: Selection) -> None:
+    query, n_matching = selection.query, selection.n_matching
     n_pages = -(-n_matching // _PAGE_ROWS)
     page_key = f"page-{_digest(query)}"
     if st.session_state.get(page_key, 1) > n_pages:
@@ -38,7 +43,7 @@ def show_listing(state: State, query: Query, n_matching: int) -> None:
     with st.container(gap="xsmall", key="listing"):
         _show_table(state, rows)
         with st.container(horizontal=True, vertical_alignment="center"):
-            _show_actions(state)
+            _show_actions(state, selection.picked)
             st.caption(
                 f"{offset + 1:,}–{offset + len(rows):,} of {n_matching:,}. "
                 r"\~ marks a modelled or estimated figure; the rest come from reported usage.",
@@ -58,21 +63,20 @@ def open_row(state: State, row: SessionRow) -> None:
     state.next_page = "Profile"
 
 
-def started(row: SessionRow) -> str:
-    return f"{row.started:%Y-%m-%d %H:%M}" if row.started else "undated"
-
-
 def _show_table(state: State, rows: list[SessionRow]) -> None:
-    picked = state.picked
+    picked, projects = state.picked, project_names(catalog.store().choices().projects)
     key = f"sessions-{_digest([row.id for row in rows])}-{state.kept.get(_EDITION, 0)}"
+    cells = [_cells(row, projects.get(row.project)) for row in rows]
     st.dataframe(
-        pa.Table.from_pylist([_cells(row) for row in rows]),
+        pa.Table.from_pylist(cells),
         key=key,
         alt="Stored sessions",
         hide_index=True,
         height=35 + _ROW_HEIGHT * len(rows) + 3,
         row_height=_ROW_HEIGHT,
-        column_config=_columns(lambda: open_row(state, rows[st.session_state[f"open-{key}"].row]), key),
+        column_config=_columns(
+            cells, lambda: open_row(state, rows[st.session_state[f"open-{key}"].row]), key
+        ),
         on_select=partial(_on_select, state, rows, key),
         # Selectable columns turn off the browser's own sorting, which would order this page alone.
         selection_mode=["multi-row", "single-column"],
@@ -104,18 +108,19 @@ def _unpick(state: State) -> None:
     _renew(state)
 
 
-def _show_actions(state: State) -> None:
-    picked = list(state.picked.values())
-    if not picked:
+def _show_actions(state: State, picked: list[SessionRow]) -> None:
+    if not state.picked:
         st.caption("Tick rows to total, compare, tune on or delete them.", width="content")
         return
-    st.markdown(f"**{len(picked):,} picked**", width="content")
+    n_hidden = len(state.picked) - len(picked)
+    hidden = f" :gray[· {n_hidden:,} hidden by the filters, and left out]" * bool(n_hidden)
+    st.markdown(f"**{len(picked):,} picked**{hidden}", width="content")
     st.button("Unpick", type="tertiary", icon=":material/close:", on_click=_unpick, args=(state,))
-    if st.button("Delete…", type="tertiary", icon=":material/delete:"):
+    if st.button("Delete…", type="tertiary", icon=":material/delete:", disabled=not picked):
         _confirm_deletion(state, picked)
 
 
-def _cells(row: SessionRow) -> dict[str, Any]:
+def _cells(row: SessionRow, project: str | None) -> dict[str, Any]:
     def marked(text: str, basis: str | None) -> str:
         return text if basis in ("billed", "reported") else f"~{text}"
 
@@ -126,9 +131,9 @@ def _cells(row: SessionRow) -> dict[str, Any]:
         "sparkline": [size / (max(row.sparkline) or 1) for size in row.sparkline]
         * (1 + (len(row.sparkline) < 2)),
         "started": started(row) if row.started else None,
-        "project": PureWindowsPath(row.project).name or row.project or None,
+        "project": project and _without_middle(project),
         "format": row.format,
-        "model": _AROUND_MODEL.sub("", row.model) or None,
+        "model": _without_middle(_AROUND_MODEL.sub("", row.model)) or None,
         "calls": f"{row.calls:,}",
         "cost": None if row.cost is None else marked(dollars(row.cost), row.cost_basis),
         "peak": marked(short_tokens(row.peak), row.peak_basis),
@@ -137,38 +142,56 @@ def _cells(row: SessionRow) -> dict[str, Any]:
     }
 
 
-def _columns(on_open: Any, key: str) -> dict[str, Any]:
-    def text(name: str, width: int, help: str, alignment: Any = "left") -> Any:
+def _without_middle(name: str) -> str:
+    """Its start and its end may each be what tells it from another."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def _widths(cells: list[dict[str, Any]]) -> dict[str, int]:
+    """Each column is as wide as its longest text, and the first prompt has the rest."""
+    widths = {
+        name: _PADDING_PIXELS
+        + round(_LETTER_PIXELS * max(len(heading), *(len(c[name] or "") for c in cells)))
+        for name, heading in SORT_HEADINGS.items()
+        if name != "title"
+    }
+    return widths | {"title": _TEXT_PIXELS - sum(widths.values())}
+
+
+def _columns(cells: list[dict[str, Any]], on_open: Any, key: str) -> dict[str, Any]:
+    widths = _widths(cells)
+
+    def text(name: str, help: str, alignment: Any = "left") -> Any:
         return name, st.column_config.TextColumn(
-            SORT_HEADINGS[name], width=width, help=help, alignment=alignment
+            SORT_HEADINGS[name], width=widths[name], help=help, alignment=alignment
         )
 
     sparkline = "The main thread's prompt size from first call to last, from zero to its own peak."
     return dict(
         [
-            ("open", st.column_config.ButtonColumn("", width=62, on_click=on_open, key=f"open-{key}")),
-            text("title", 262, "The user's first message, or the file's name. Double-click to read it all."),
+            ("open", st.column_config.ButtonColumn("", width=54, on_click=on_open, key=f"open-{key}")),
+            text("title", "The user's first words, or the file's name. Double-click to read it all."),
             (
                 "sparkline",
                 st.column_config.AreaChartColumn(
-                    "Context", width=80, help=sparkline, y_min=0, y_max=1, color=CACHED
+                    "Context", width=66, help=sparkline, y_min=0, y_max=1, color=CACHED
                 ),
             ),
-            text("started", 122, "The time of the first call, in UTC."),
-            text("project", 90, "The folder that the agent worked in."),
-            text("format", 100, "The program or format that wrote the log."),
-            text("model", 130, "The model that the main thread called most."),
-            text("calls", 52, "Requests to a model, in all threads.", "right"),
+            text("started", "The time of the first call, in UTC."),
+            text("project", "The folder that the agent worked in."),
+            text("format", "The program or format that wrote the log."),
+            text("model", "The model that the main thread called most."),
+            text("calls", "Requests to a model, in all threads.", "right"),
             text(
                 "cost",
-                72,
                 "Reported usage at list prices, which leaves out calls without usage, or else modelled. "
                 "A dash: no known price.",
                 "right",
             ),
-            text("peak", 60, "The largest prompt, in tokens.", "right"),
-            text("hit_rate", 64, "The share of all prompt tokens read from the provider's cache.", "right"),
-            text("findings", 86, "Problems found in the recording, and the severity of the worst."),
+            text("peak", "The largest prompt, in tokens.", "right"),
+            text("hit_rate", "The share of all prompt tokens read from the provider's cache.", "right"),
+            text("findings", "Problems found in the recording, and the severity of the worst."),
         ]
     )
 
@@ -179,7 +202,7 @@ def _digest(value: object) -> str:
 
 @st.dialog("Delete from the store?", on_dismiss="rerun")
 def _confirm_deletion(state: State, rows: list[SessionRow]) -> None:
-    lines = [f"• {row.title[:_TITLE_LENGTH]}{'…' * (len(row.title) > _TITLE_LENGTH)}" for row in rows]
+    lines = [f"• {name}" for name in told_apart(describe_rows(rows)).values()]
     more = [f"and {len(rows) - _MOST_NAMED:,} more"] * (len(rows) > _MOST_NAMED)
     st.text("\n".join(lines[:_MOST_NAMED] + more))
     whom = " for the whole team" if is_shared() else ""

@@ -3,17 +3,15 @@
 import streamlit as st
 
 from ctxviz.analysis.wording import counted
-from ctxviz.model import Session
-from ctxviz.store import SessionRow, Store
+from ctxviz.store import Store
 from ctxviz.ui import catalog
 from ctxviz.ui.access import is_shared
 from ctxviz.ui.elements import literal, show_notices
 from ctxviz.ui.sessions.discovery import show_discover_button, show_import, watch_import
 from ctxviz.ui.sessions.listing import show_listing
 from ctxviz.ui.sessions.overview import show_overview
-from ctxviz.ui.sessions.pair import show_pair
-from ctxviz.ui.sessions.selection import Selection, clear_filters, show_filters
-from ctxviz.ui.shelf import size_of
+from ctxviz.ui.sessions.selection import Selection, clear_filters, load_sessions, show_filters
+from ctxviz.ui.sessions.side_by_side import show_side_by_side
 from ctxviz.ui.state import State, current_state
 from ctxviz.ui.uploads import show_uploader
 from ctxviz.ui.views.advice import show_advice_across
@@ -44,7 +42,8 @@ def show_sessions_page() -> None:
         st.info("No session matches. Use fewer words or wider limits: an unknown figure passes no limit.")
         st.button("Clear the search and filters", on_click=clear_filters)
         return
-    show_listing(state, query, n_matching)
+    selection = Selection(query, n_matching, query.among(state.picked))
+    show_listing(state, selection)
     view = st.segmented_control(
         "Across the selection",
         list(_VIEWS),
@@ -55,18 +54,15 @@ def show_sessions_page() -> None:
         key="across",
         persist_state="session",
     )
-    _VIEWS[view or "Totals"](state, Selection(query, n_matching, list(state.picked.values())))
+    _VIEWS[view or "Totals"](state, selection)
 
 
 def _show_top(state: State, n_stored: int) -> None:
-    left, right = st.columns([9, 5], vertical_alignment="bottom")
-    with left, st.container(horizontal=True, vertical_alignment="bottom"):
-        with st.container(gap=None):
-            st.header("Sessions", anchor=False)
-            st.caption(f"{counted(n_stored, 'session')} kept in {literal(catalog.store_location())}")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.header("Sessions", anchor=False, width="content")
+        st.caption(f"{counted(n_stored, 'session')} kept in {literal(catalog.store_location())}", wrap=False)
         if not is_shared():
             show_discover_button(state)
-    with right:
         show_uploader(state, then_open=False)
     with st.container(gap="xsmall"):
         show_notices(state)
@@ -93,34 +89,20 @@ def _show_store_notices(store: Store) -> None:
 
 def _show_tuner(state: State, selection: Selection) -> None:
     rows = selection.first(_MOST_TUNED_ON)
-    subject = tuple(row.id for row in rows)
+    subject = tuple(rows)
     tuning = kept_tuning(state, subject)
     is_cut = len(rows) < selection.size
     scope = f"the first {len(rows)} of {selection}" if is_cut else str(selection)
     remark = f"At most {_MOST_TUNED_ON} are loaded here; `ctxviz tune PATH...` takes any number." * is_cut
     if ask_for_search(state, "Tune on these", scope, remark):
-        tuning = run_tuner(state, subject, _load_sessions(rows))
+        tuning = run_tuner(state, subject, load_sessions(rows))
     if tuning:
         show_tuning(state, tuning)
-
-
-def _load_sessions(rows: list[SessionRow]) -> list[Session]:
-    bar, sessions = st.progress(0.0, "Reading the logs…"), list[Session]()
-    for row in rows:
-        if sum(map(size_of, sessions)) > catalog.CAPACITY:
-            st.warning(
-                f"These logs are large, so only the first {counted(len(sessions), 'session')} were loaded."
-            )
-            break
-        sessions.append(catalog.session_for(row.id))
-        bar.progress(len(sessions) / len(rows), "Reading the logs…")
-    bar.empty()
-    return sessions
 
 
 _VIEWS = {
     "Totals": show_overview,
     "Advice": show_advice_across,
-    "Side by side": show_pair,
+    "Side by side": show_side_by_side,
     "Tune": _show_tuner,
 }

@@ -3,15 +3,20 @@
 The URL holds all but the ticks, so a link or a reload restores the list.
 """
 
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
 import streamlit as st
 
 from ctxviz.analysis.wording import counted
+from ctxviz.facts.names import project_names
+from ctxviz.model import Session
 from ctxviz.store import Choices, Filter, SessionRow
 from ctxviz.store.searching import Range
 from ctxviz.ui import catalog
+from ctxviz.ui.shelf import size_of
 
 SORT_HEADINGS = {
     "started": "Started",
@@ -43,6 +48,11 @@ class Query(NamedTuple):
     def rows(self, limit: int, offset: int = 0) -> list[SessionRow]:
         return catalog.store().search(self.filter, self.sort, self.descending, limit, offset).rows
 
+    def among(self, ids: Iterable[str]) -> list[SessionRow]:
+        """Those of these sessions that match, in the list's order."""
+        wanted = tuple(ids)
+        return self._replace(filter=replace(self.filter, ids=wanted)).rows(len(wanted)) if wanted else []
+
 
 class Selection(NamedTuple):
     """The sessions that the lower half of the page is about: those picked, or else all that match."""
@@ -50,6 +60,7 @@ class Selection(NamedTuple):
     query: Query
     n_matching: int
     picked: list[SessionRow]
+    """Without those that a filter hides."""
 
     @property
     def size(self) -> int:
@@ -61,6 +72,17 @@ class Selection(NamedTuple):
     def __str__(self) -> str:
         kind = "picked" if self.picked else "stored" if self.query.filter == Filter() else "matching"
         return f"the {counted(self.size, f'{kind} session')}"
+
+
+def load_sessions(rows: list[SessionRow]) -> list[Session]:
+    """As many of the first as fit in memory together, and at least two."""
+    sessions = list[Session]()
+    for row in rows:
+        if len(sessions) > 1 and sum(map(size_of, sessions)) > catalog.CAPACITY:
+            st.warning(f"These logs are large, so only the first {len(sessions)} sessions were loaded.")
+            break
+        sessions.append(catalog.session_for(row.id))
+    return sessions
 
 
 def show_filters(choices: Choices) -> Query:
@@ -75,7 +97,7 @@ def show_filters(choices: Choices) -> Query:
         **_in_url("q"),
     )
     with project:
-        projects = _any_of("Project", choices.projects, "The folder that the agent worked in.")
+        projects = _choose_projects(project_names(choices.projects))
     with agent:
         formats = _any_of("Agent", choices.formats, "The program or format that wrote the log.")
     with model:
@@ -112,6 +134,25 @@ def _in_url(key: str) -> dict[str, Any]:
 
 def _any_of(label: str, options: list[str], help: str) -> tuple[str, ...]:
     return tuple(st.multiselect(label, options, placeholder="All", help=help, **_in_url(label.lower())))
+
+
+def _choose_projects(names: dict[str, str]) -> tuple[str, ...]:
+    """The URL holds the folder, since a name may change when another project is stored."""
+    asked = st.session_state.get("project", st.query_params.get_all("project"))
+    if (known := [folder for folder in asked if folder in names]) != st.session_state.get("project"):
+        st.session_state["project"] = known
+    chosen = st.multiselect(
+        "Project",
+        list(names),
+        format_func=names.__getitem__,
+        placeholder="All",
+        help="The folder that the agent worked in, the costliest first.",
+        key="project",
+        persist_state="session",
+    )
+    if chosen != st.query_params.get_all("project"):
+        st.query_params["project"] = chosen
+    return tuple(chosen)
 
 
 def _show_limits() -> dict[str, Any]:
