@@ -16,7 +16,7 @@ from ctxviz.analysis.faults import (
     lost_files,
     lost_until,
 )
-from ctxviz.analysis.positions.directives import is_standing, typed_directives
+from ctxviz.analysis.positions.directives import TYPED_LENGTH, is_standing, typed_directives
 from ctxviz.analysis.retention import FEWEST_TERMS, Fate, Match, Summary, terms_of
 from ctxviz.analysis.wording import last_part
 from ctxviz.facts.labels import typed_words
@@ -36,7 +36,7 @@ class Said(NamedTuple):
     quote: str
     """Its sentences that are worded as rules; without any, all of it."""
     rank: int
-    """0 for a standing rule, 1 for another rule, 2 for the task, and 3 for the rest."""
+    """0 for a standing rule, 1 for another rule, 2 for the task, 4 for a likely paste, and 3 for the rest."""
 
 
 class Instruction(NamedTuple):
@@ -92,7 +92,7 @@ def removal_calls(timeline: Timeline) -> Ints:
 
 @memoized
 def worst_removal(timeline: Timeline) -> int | None:
-    """The one that most calls ran into; of equals, the one that took most user messages, then most tokens."""
+    """Each call that ran into it and each user message that it took counts one. Tokens break a tie."""
     calls, n_calls = removal_calls(timeline), timeline.n_calls
     if not len(calls):
         return None
@@ -102,7 +102,7 @@ def worst_removal(timeline: Timeline) -> int | None:
         np.bincount(timeline.end[gone], weights[gone], n_calls)[calls]
         for weights in (timeline.tokens, timeline.kind == Kind.USER)
     )
-    return int(calls[np.lexsort((-calls, tokens, messages, fault_calls[calls]))[-1]])
+    return int(calls[np.lexsort((-calls, tokens, messages + fault_calls[calls]))[-1]])
 
 
 def removal_behind(timeline: Timeline, call: int) -> int | None:
@@ -203,7 +203,8 @@ def _reader(thread: Thread) -> Callable[[str], Said | None]:
         if _HARNESS_NOTE.fullmatch(words) or not (rules or len(terms_of(quote)) >= FEWEST_TERMS):
             return None
         is_task = text == next(iter(first))
-        return Said(first[text], quote, 0 if any(map(is_standing, rules)) else 1 if rules else 3 - is_task)
+        ranks = (any(map(is_standing, rules)), bool(rules), is_task, len(words) <= TYPED_LENGTH, True)
+        return Said(first[text], quote, ranks.index(True))
 
     return read
 

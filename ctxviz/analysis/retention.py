@@ -10,6 +10,8 @@ KEPT_SHARE, PARTLY_KEPT_SHARE = 0.7, 0.4
 FEWEST_TERMS = 2
 """With fewer, a message is a reply such as "yes, do it", which says nothing by itself."""
 
+_FEWEST_SHARED = 3
+"""Two of a project's everyday words often stand together by chance."""
 _STEM_LETTERS, _HANGUL_STEM_LETTERS = 5, 2
 _PASSAGE_FACTOR, _PASSAGE_SLACK = 2, 5
 """A passage may be twice as long as what it restates, and five terms more."""
@@ -70,7 +72,7 @@ class Summary:
         whole = self._match(said)
         if whole.fate == "lost" and (opening := _OPENING.match(said)):
             part = self._match(opening[0])
-            if part.fate in ("kept", "verbatim") and len(terms_of(opening[0])) > FEWEST_TERMS:
+            if part.fate in ("kept", "verbatim") and len(terms_of(opening[0])) >= _FEWEST_SHARED:
                 return part._replace(fate="in part", share=whole.share)
         return whole
 
@@ -86,7 +88,7 @@ class Summary:
         share = n_found / len(wanted)
         fate: Fate = "kept" if share >= KEPT_SHARE else "in part" if share >= PARTLY_KEPT_SHARE else "lost"
         passage = self._terms[first].start, self._terms[last].end
-        return Match(fate if n_found >= min(FEWEST_TERMS, len(wanted)) else "lost", share, *passage)
+        return Match(fate if n_found >= min(_FEWEST_SHARED, len(wanted)) else "lost", share, *passage)
 
     def _closest(self, wanted: set[str], width: int) -> tuple[int, int, int]:
         """The most wanted stems in a run of that many terms, and the shortest such run's first and last."""

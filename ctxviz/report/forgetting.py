@@ -88,7 +88,8 @@ def about_files(gone: Forgetting) -> str:
     parts = [f"the summary names {fates['named'] or 'none'}"] * (gone.is_compaction and gone.is_readable)
     if fates["attached again"]:
         parts.append(f"{fates['attached again']:,} attached again")
-    parts.append(f"{sum(file.lost.is_read_again for file in gone.files) or 'none'} read again")
+    again = "read again" if gone.timeline.is_recording else "read or fetched again (modelled)"
+    parts.append(f"{sum(file.lost.is_read_again for file in gone.files) or 'none'} {again}")
     hidden = f" The log hides {short_tokens(gone.unlogged_tokens)} added tokens, which may hold some."
     return f"{len(gone.files):,} went: {', '.join(parts)}.{hidden if gone.unlogged_tokens else ''}"
 
@@ -127,6 +128,11 @@ def file_return(gone: Forgetting, file: File) -> str:
     return f"{verb} again for call {back.start + 1:,}"
 
 
+def file_story(gone: Forgetting, file: File) -> str:
+    known = "" if file.fate == "unknown" else file_fate(gone, file)
+    return ", ".join(filter(None, (known, file_return(gone, file)))) or "not read again"
+
+
 def needs_after(gone: Forgetting) -> list[Need]:
     """In the order in which they were first missed."""
     needs: dict[str, Need] = {}
@@ -143,11 +149,7 @@ def forgetting_lines(gone: Forgetting, most: int = 3) -> list[str]:
     lost = [each for each in gone.instructions if each.match.fate not in ("kept", "verbatim")]
     lines += [f"  {instruction_fate(each)}: “{quoted(each, 80)}”" for each in lost[:most]]
     lines.append(f"Files: {about_files(gone)}")
-    lines += [
-        f"  {file.name}: {story}"
-        for file in gone.files[:most]
-        if (story := ", ".join(filter(None, (file_fate(gone, file), file_return(gone, file)))))
-    ]
+    lines += [f"  {file.name}: {file_story(gone, file)}" for file in gone.files[:most]]
     lines.append(f"Needed later: {about_needs(gone)}")
     return lines + [f"  {need.name}: {need.when}" for need in needs_after(gone)[:most]]
 

@@ -47,6 +47,10 @@ def test_words_scattered_over_a_summary_do_not_keep_an_instruction():
     assert (match.fate, text[match.start : match.end]) == ("kept", "Audit ledger rows are not deleted")
 
 
+def test_two_everyday_words_keep_nothing():
+    assert Summary("We may add a test case.").match("Do nothing, but add some tests.").fate == "lost"
+
+
 def test_an_opening_that_is_kept_without_its_paste_is_kept_in_part():
     paste = " ".join(f"frame{n}" for n in range(50))
     assert (
@@ -91,16 +95,29 @@ def test_files_are_named_attached_or_read_again_and_what_was_missed_is_listed():
 
 
 def test_the_worst_removal_is_the_one_that_most_calls_ran_into():
-    script = told().compact("One.").read("/app/fee.py", "late_fee").say("Hm.").compact("Two.")
-    timeline = Timeline.recorded(script.say("Fine.").say("It is late_fee.").finish())
+    script = (
+        Script()
+        .say("Yes.")
+        .compact("One.")
+        .read("/app/fee.py", "late_fee or base_fee")
+        .say("Hm.")
+        .compact("Two.")
+    )
+    timeline = Timeline.recorded(script.say("Fine.").say("It is late_fee.").say("Or base_fee.").finish())
     first, second = removal_calls(timeline)
     assert worst_removal(timeline) == second
     assert [removal_behind(timeline, call) for call in (0, first, second + 1)] == [None, first, second]
     assert worst_forgetting_sentence(timeline) == (
         f"The compaction at call {second + 1} dropped 1 file; "
-        "1 later call missed something that it took (estimated)."
+        "2 later calls missed something that it took (estimated)."
     )
     assert worst_forgetting_sentence(Timeline.recorded(told().finish())) == ""
+
+
+def test_losing_several_instructions_is_worse_than_one_fault():
+    script = told().compact("One.").read("/app/fee.py", "late_fee").say("Hm.").compact("Two.")
+    timeline = Timeline.recorded(script.say("It is late_fee.").finish())
+    assert worst_removal(timeline) == removal_calls(timeline)[0]
 
 
 @pytest.mark.parametrize(("policy", "fate"), [("fifo", "lost"), ("rolling-summary", "unknown")])

@@ -16,8 +16,9 @@ from ctxviz.report.charts.evictions import evictions_figure
 from ctxviz.report.charts.over_calls import cache_figure, rot_figure, slots_figure
 from ctxviz.report.charts.positions import MAP_ROWS, map_calls, positions_figure, slot_map
 from ctxviz.report.charts.spending import bill_figure
-from ctxviz.report.sides import sides_of
+from ctxviz.report.sides import Side, sides_of
 from ctxviz.report.tables import Column, Table
+from tests.analysis.agent_runs import Chat
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +71,18 @@ def test_a_spreadsheet_reads_log_text_as_text():
     data = Table("t", [Column("Cell")], cells, lambda cell: [cell]).to_csv()
     rows = [row[0] for row in csv.reader(io.StringIO(data.decode("utf-8-sig")))]
     assert rows == ["Cell", "'=1+1", "' @SUM(A1)", "'+x", "'-x", "'\t=1", 'a,"b"\nc', "한글", "-5"]
+
+
+def test_lines_in_positions_are_labelled_and_quote_the_log_only_when_asked():
+    run = Chat("Tidy <b>the</b> books.").user("Never touch the ledger.").work(9).run()
+    sides, tracks = [Side("Recorded", run)], [tracked(run.timeline)]
+
+    def labels(**options):
+        notes = positions_figure(sides, tracks, **options)["layout"]["annotations"]
+        return [note["text"] for note in notes if note["yref"] == "y"]
+
+    assert labels() == ["task", "prohibition of call 2"]
+    assert labels(with_text=True) == [
+        "Task: Tidy &lt;b&gt;the&lt;/b&gt; books.",
+        "Prohibition: Never touch the …",
+    ]

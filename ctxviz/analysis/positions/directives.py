@@ -38,7 +38,7 @@ _STANDING = re.compile(
     re.IGNORECASE,
 )
 
-_TYPED_LENGTH = 600
+TYPED_LENGTH = 600
 """Past this many characters, a message mostly holds something pasted, with the user's words around it."""
 _QUOTED = re.compile(
     r"<(?P<tag>pasted[\w-]*|[\w-]*(?:output|stdout|stderr|notification|selection))\b.*?(?:</(?P=tag)>|\Z)"
@@ -75,12 +75,12 @@ def directives_in(text: str) -> list[Directive]:
 def typed_directives(message: str) -> list[Directive]:
     """Those in the user's own words, and not in what the message quotes or pastes."""
     text = without_code(message)
-    if len(text) > 20 * _TYPED_LENGTH:
-        text = text[: 2 * _TYPED_LENGTH]
+    if len(text) > 20 * TYPED_LENGTH:
+        text = text[: 2 * TYPED_LENGTH]
     text = _PASTE_FOLLOWS.split(_QUOTED.sub("", text), maxsplit=1)[0].strip()
-    if len(text) > _TYPED_LENGTH:
+    if len(text) > TYPED_LENGTH:
         first, *rest = re.split(r"\n\s*\n", text)
-        text = "\n".join(part for part in (first, *rest[-1:]) if len(part) <= _TYPED_LENGTH)
+        text = "\n".join(part for part in (first, *rest[-1:]) if len(part) <= TYPED_LENGTH)
     return directives_in(text)
 
 

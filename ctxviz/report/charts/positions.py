@@ -21,8 +21,15 @@ _SLOT_SCALE = [
 ]
 _TRACKED = REPLAYED
 _LABEL_LENGTH, _PLACES_TRIED = 30, 24
-_PLOT_WIDTH, _LETTER_WIDTH, _LABEL_HEIGHT = 820, 6, 15
+_PLOT_WIDTH, _LETTER_WIDTH, _LABEL_HEIGHT = 820, 5.5, 17
 """In pixels, on a small screen."""
+_CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
+_LABEL_STYLE: Spec = {
+    "showarrow": False,
+    "font": {"size": 11, "color": "#1A1A1A"},
+    "bgcolor": faded("#FFFFFF", 0.85),
+    "borderpad": 0,
+}
 
 
 def map_calls(n_calls: int) -> Ints:
@@ -72,7 +79,7 @@ def positions_figure(
                 )
         _draw_drawn_on(row, side.run.timeline)
         _draw_tracks(row, followed)
-        _label_tracks(row, followed, n_calls, height, with_text)
+        chart.notes += _labels(row, followed, n_calls, height, with_text)
         chart.reading(f"{side.name} prompt", side.run.timeline.prompt_tokens)
     return chart.finish(selected)
 
@@ -118,8 +125,8 @@ def _draw_tracks(row: Row, tracks: Sequence[Track]) -> None:
         )
 
 
-def _label_tracks(row: Row, tracks: Sequence[Track], n_calls: int, height: int, with_text: bool) -> None:
-    """Each label hangs on a dot on its line, at the place where it covers the fewest others."""
+def _labels(row: Row, tracks: Sequence[Track], n_calls: int, height: int, with_text: bool) -> list[Spec]:
+    """Each has one corner on a dot on its line, at the place where it covers the fewest others."""
     boxes, labels = np.zeros((0, 3)), []
     for track in tracks:
         present = np.flatnonzero(~np.isnan(track.position))
@@ -130,27 +137,26 @@ def _label_tracks(row: Row, tracks: Sequence[Track], n_calls: int, height: int, 
         tried = present[:: len(present) // _PLACES_TRIED + 1]
         # From the middle outwards, since a line drops steeply where it starts.
         tried = tried[np.argsort(abs(np.arange(len(tried)) - len(tried) // 2), kind="stable")]
-        x, y = (track.calls[tried] + 0.5) / n_calls * _PLOT_WIDTH, track.position[tried] * height
+        tried, (goes_left, goes_up) = np.repeat(tried, len(_CORNERS)), np.tile(_CORNERS, (len(tried), 1)).T
         width = _LETTER_WIDTH * (len(name) + 2)
-        goes_left, goes_up = x + width > _PLOT_WIDTH, y + _LABEL_HEIGHT > height
-        left, top = x - width * goes_left, y - _LABEL_HEIGHT * goes_up
+        left = (track.calls[tried] + 0.5) / n_calls * _PLOT_WIDTH - width * goes_left
+        top = track.position[tried] * height - _LABEL_HEIGHT * goes_up
+        is_outside = (left < 0) | (left + width > _PLOT_WIDTH) | (top < 0) | (top + _LABEL_HEIGHT > height)
         is_beside = (left[:, None] < boxes[:, 1]) & (boxes[:, 0] < left[:, None] + width)
-        best = (is_beside & (abs(top[:, None] - boxes[:, 2]) < _LABEL_HEIGHT)).sum(axis=1).argmin()
+        n_covered = (is_beside & (abs(top[:, None] - boxes[:, 2]) < _LABEL_HEIGHT)).sum(axis=1)
+        best = (n_covered + len(tracks) * is_outside).argmin()
         boxes = np.vstack([boxes, (left[best], left[best] + width, top[best])])
-        corner = f"{'top' if goes_up[best] else 'bottom'} {'left' if goes_left[best] else 'right'}"
-        place = int(track.calls[tried[best]]) + 1, float(track.position[tried[best]])
-        labels.append((*place, plain(name), corner))
+        place = {
+            "x": int(track.calls[tried[best]]) + 1,
+            "y": float(track.position[tried[best]]),
+            "xanchor": "right" if goes_left[best] else "left",
+            "yanchor": "bottom" if goes_up[best] else "top",
+        }
+        labels.append(_LABEL_STYLE | place | {"text": plain(name), "yref": row.axis})
     if labels:
-        row.add(
-            "",
-            **dict(
-                zip(("x", "y", "text", "textposition"), map(list, zip(*labels, strict=True)), strict=True)
-            ),
-            mode="markers+text",
-            marker={"color": _TRACKED, "size": 6, "line": {"width": 1, "color": "#FFFFFF"}},
-            textfont={"size": 11, "color": "#1A1A1A", "shadow": ", ".join(["0 0 3px #FFFFFF"] * 8)},
-            cliponaxis=False,
-        )
+        x, y = ([label[axis] for label in labels] for axis in "xy")
+        row.add("", x=x, y=y, mode="markers", marker={"color": _TRACKED, "size": 8})
+    return labels
 
 
 def exposure_figure(tracks: Sequence[Track], call: int) -> Spec:

@@ -49,7 +49,7 @@ def show_forgetting(scene: Scene, gone: Forgetting) -> None:
             scene,
             ("Files", words.about_files(gone), None),
             words.files_table(gone),
-            partial(_file_label, gone),
+            lambda file: f"{literal(file.name)} :gray[{words.file_story(gone, file)}]",
             partial(_show_file, scene, gone),
             _MOST_NAMES,
         )
@@ -121,11 +121,6 @@ def _show_all(content: Table[Item], show: Callable[[Item], object], picked: dict
 def _instruction_label(instruction: Instruction) -> str:
     badge = f":{_FATE_COLOURS[instruction.match.fate]}-badge[{words.instruction_fate(instruction)}]"
     return f"{badge} {literal(f'“{words.quoted(instruction, 120)}”')}"
-
-
-def _file_label(gone: Forgetting, file: File) -> str:
-    story = ", ".join(filter(None, (words.file_fate(gone, file), words.file_return(gone, file))))
-    return f"{literal(file.name)} :gray[{story or 'not read again'}]"
 
 
 def _show_instruction(scene: Scene, gone: Forgetting, instruction: Instruction) -> None:
