@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from sys import intern
 from typing import Any
 from zlib import crc32
 
@@ -46,7 +47,7 @@ def tool_call_block(name: Any, arguments: Any, tool_id: Any, signature: Any = No
         Kind.TOOL_CALL,
         as_text(arguments),
         "assistant",
-        as_text(name),
+        intern(as_text(name)),
         as_text(tool_id),
         is_signed=bool(signature),
     )

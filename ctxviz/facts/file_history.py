@@ -48,9 +48,9 @@ def file_history(thread: Thread) -> FileHistory:
     def accesses(tool_call: Block) -> list[FileAccess]:
         # The id tells apart equal calls such as `edit 1:2`, whose file is the one that was open at the time.
         key = (tool_call.name, tool_call.tool_id, tool_call.text)
-        if key not in known:
-            known[key] = files.accesses(tool_call)
-        return known[key]
+        if (found := known.get(key)) is None:
+            found = known[key] = files.accesses(tool_call)
+        return found
 
     uses = [
         FileUse(index, access, block)

@@ -17,6 +17,7 @@ _COUNT = re.compile(r"(?:-n|--lines=|-)?(\+?)(\d{1,9})")
 _NOT_A_FILE = re.compile(r"[*?$`{\n]|^/dev/|^-|^\+?\d*$")
 _SEPARATORS = frozenset(("&&", "||", ";", "\n", "&", "(", ")"))
 _PRINTERS = frozenset(("cat", "nl", "bat", "less", "more", "Get-Content", "gc"))
+_TO_FILE = frozenset((">", ">>"))
 _HEAD_LINES = 10
 
 Words = list[str]
@@ -50,7 +51,10 @@ def _pipelines(command: str) -> Iterator[list[Words]]:
 
 def _pipeline_accesses(pipeline: list[Words]) -> Iterator[FileAccess]:
     program = pipeline[0][0]
-    if program not in _PROGRAMS:
+    # Most `echo`s only print a heading.
+    if program not in _PROGRAMS or (
+        program == "echo" and len(pipeline) == 1 and _TO_FILE.isdisjoint(pipeline[0])
+    ):
         return
     words, target = _without_redirections(pipeline[0])
     filters = [_without_redirections(stage)[0] for stage in pipeline[1:]]
@@ -79,7 +83,7 @@ def _without_redirections(tokens: Words) -> tuple[Words, tuple[str, str] | None]
     words, target = [], None
     rest = iter(tokens)
     for token in rest:
-        if token in (">", ">>"):
+        if token in _TO_FILE:
             target = (token, _unquote(next(rest, "")))
         elif token in ("1>", "2>", "2>>", "&>", "&>>", "<<<"):
             next(rest, "")

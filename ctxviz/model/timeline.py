@@ -211,10 +211,12 @@ class Timeline:
         leavers = spans[end[spans] <= calls.max()]
         when = np.concatenate([start[spans], end[leavers]])
         by_time = np.argsort(when, kind="stable")
-        when, where = when[by_time], np.concatenate([where[spans], where[leavers]])[by_time]
-        changes = np.concatenate([weights[spans], -weights[leavers]])[by_time]
+        when, moved = when[by_time], np.concatenate([spans, leavers])[by_time]
+        where, changes = where[moved], weights[moved]
+        np.negative(changes, out=changes, where=by_time >= len(spans))
+        del by_time, moved, spans, leavers  # A long thread's memory peaks here.
         # Blocks mostly come and go side by side, and then count as one.
-        firsts = np.flatnonzero(np.diff(when, prepend=-1) | np.diff(where, prepend=-1))
+        firsts = np.flatnonzero(np.append(len(when) > 0, (when[1:] != when[:-1]) | (where[1:] != where[:-1])))
         return when[firsts], where[firsts], np.add.reduceat(changes, firsts)
 
     def original(self, index: int) -> Block:

@@ -69,13 +69,13 @@ def _hits(requests: Requests, markers: Markers, lookback: float) -> Ints:
     hits = np.append(0, lasts[0, :-1]) * is_routine
 
     others = np.flatnonzero(~is_routine)
-    last_markers = list(zip(*lasts.tolist(), strict=True))
+    last_markers = zip(*lasts[:, is_routine].tolist(), strict=True)
     other_markers = zip(*table[:, ~is_routine[markers.request]].tolist(), strict=True)
     entries: list[tuple[int, ...]] = []
     previous = -1
     columns = (others, requests.intact[others], requests.idle[others], counts[others])
     for request, intact, idle, count in zip(*(column.tolist() for column in columns), strict=True):
-        entries += last_markers[previous + 1 : request]
+        entries += islice(last_markers, request - previous - 1)
         del entries[bisect_left(entries, (intact + 1,)) :]
         if idle > shortest_life:
             entries = [entry for entry in entries if entry[2] >= idle]

@@ -182,9 +182,10 @@ class ThreadBuilder:
         arrived, departed, self._arrived, self._departed = self._arrived, self._departed, [], []
         made_room = bool(departed) and any(each.reason.is_eviction for each in departed)
         arrived = [each for each in arrived if each.reason is _STAYS or (made_room and _was_summarised(each))]
-        starts_turn = False
+        starts_turn, number = False, len(calls)
         for each in arrived:
-            each.index = len(arrivals)
+            # The start is that number already, but one object for all takes less memory.
+            each.index, each.start = len(arrivals), number
             arrivals.append(each)
             # A replay leaves stand-ins out and restores their originals, so it must keep one that has none.
             each.stand_in = each.stand_in and made_room

@@ -37,13 +37,13 @@ def count_tokens(texts: Sequence[str], encoding: str) -> list[int]:
 
     # Copies, since Python keeps for good the UTF-8 that an extension asks for. They have no lone surrogates.
     copies = [text if text.isascii() else utf8(text).decode() for text in texts]
-    # Each further thread takes over 10 MB, and saves little of a step that runs at 250 MB a second.
+    # Each further thread takes 16 MB, and saves little of a step that runs at 250 MB a second.
     counts: list[int] = toktok.batch_count(copies, encoding, threads=1)
     return counts
 
 
 def unload_encodings() -> None:
-    """Frees some 35 MB. The next count loads its encoding again, which takes under a tenth of a second."""
+    """Frees 20 MB or more. The next count loads its encoding again, which takes up to 0.3 s."""
     import toktok
 
     toktok._CACHE.clear()  # It has no public way.

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -52,11 +51,15 @@ def estimate_blocks(blocks: Sequence[Block], model: str, fit: Fit | None = None)
     fit = fit or shipped_fits()[family]
     if len(blocks) <= _BATCH:
         return _sizes(_prepared(blocks, family, fit), model, fit)
-    parts = (blocks[start : start + _BATCH] for start in range(0, len(blocks), _BATCH))
-    # Counting frees the interpreter for the next batch. It stays here, as it takes 10 MB in each thread.
+    sizes: list[int] = []
+    batch = _prepared(blocks[:_BATCH], family, fit)
+    # Counting frees the interpreter for the next batch. It stays here, as it takes 16 MB in each thread.
     with ThreadPoolExecutor(1) as worker:
-        batches = worker.map(partial(_prepared, family=family, fit=fit), parts)
-        return [size for batch in batches for size in _sizes(batch, model, fit)]
+        for start in range(_BATCH, len(blocks), _BATCH):
+            following = worker.submit(_prepared, blocks[start : start + _BATCH], family, fit)
+            sizes += _sizes(batch, model, fit)
+            batch = following.result()
+    return sizes + _sizes(batch, model, fit)
 
 
 def arrival_sizes(

@@ -33,8 +33,6 @@ class Stay(Struct, gc=False):
     replaces: int = -1
     stand_in: bool = False
     answers: int = -1
-    leaves_with: int = -1
-    """The logged span whose departure takes this one too: itself, if it is logged."""
 
     def settled(self) -> Span:
         return Span(
@@ -66,6 +64,8 @@ class Ledger:
         self.departures: defaultdict[int, list[Departure]] = defaultdict(list)
         self.first_changed = 0
         """No span before this one has been resized since the caller last set it."""
+        self._leaders: dict[int, int] = {}
+        """For a span that the log does not have: the logged one whose departure takes it too, or -1."""
         self._followers: defaultdict[int, list[Stay]] = defaultdict(list)
         self._successors: dict[int, int] = {}
         self._cut_reason = Reason.UNEXPLAINED_DROP
@@ -123,7 +123,7 @@ class Ledger:
         if tokens < span.tokens:
             rest = replace(span, start=self.call, tokens=span.tokens - tokens, replaces=span.source)
             rest.stand_in |= self._cut_reason.is_eviction
-            self._successors[span.source] = self._add(rest).source
+            self._successors[span.source] = self._add(rest, span).source
         self._leave(span, self._cut_reason)
 
     def drop(self, old: set[int], tokens: int, *, cached: int, prefix_changed: bool) -> int:
@@ -157,8 +157,8 @@ class Ledger:
         # The order rises with the call, and stays below the next logged block's, which is a whole number.
         order = host.order + 0.5 + self.call / (4 * (self.call + 1000))
         span = Stay(self._unlogged(name, Slot.HISTORY), start, Slot.HISTORY, -1, host.message, order, tokens)
-        span.stand_in, span.leaves_with = stand_in, host.leaves_with
-        self._add(span)
+        span.stand_in = stand_in
+        self._add(span, host)
 
     def add_to_prefix(self, name: str, tokens: int, *, start: int, cached: int = 0) -> None:
         """Add unlogged system tokens, behind as much of the prefix as was read from the cache."""
@@ -169,7 +169,7 @@ class Ledger:
             cached = max(cached - spans[place].tokens, 0)
             place += 1
         order = _order_after(spans, place - 1) if place else min(map(by_order, spans), default=1.0) - 1
-        self._add(Stay(self._unlogged(name, Slot.SYSTEM), start, Slot.SYSTEM, -1, 0, order, tokens))
+        self._add(Stay(self._unlogged(name, Slot.SYSTEM), start, Slot.SYSTEM, -1, 0, order, tokens), None)
 
     def split_at(self, position: int) -> None:
         """Split the unlogged prefix where a cache read ends inside it, since it must have been two blocks."""
@@ -181,7 +181,7 @@ class Ledger:
                 block, order = self._unlogged(span.block.name, Slot.SYSTEM), _order_after(spans, place)
                 tail = replace(span, block=block, order=order, tokens=span.tokens - position, replaces=-1)
                 self.share([span], -tail.tokens)
-                self._add(tail)
+                self._add(tail, span)
                 return
             position -= span.tokens
 
@@ -189,11 +189,13 @@ class Ledger:
         role = "system" if slot is Slot.SYSTEM else "user"
         return Block(Kind.UNLOGGED, role=role, name=name, opaque=f"unlogged:{len(self.stays)}", slot=slot)
 
-    def _add(self, span: Stay) -> Stay:
+    def _add(self, span: Stay, leaves_with: Stay | None) -> Stay:
         span.source = len(self.stays)
         self.stays.append(span)
         self.added[span.start].append(span)
-        self._followers[span.leaves_with].append(span)
+        leader = self._leaders.get(leaves_with.source, leaves_with.source) if leaves_with else -1
+        self._leaders[span.source] = leader
+        self._followers[leader].append(span)
         self.live[span.source] = span
         self.total += span.tokens
         return span

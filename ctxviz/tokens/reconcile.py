@@ -65,7 +65,7 @@ class Reconciler:
         stays, span_of, block = self.ledger.stays, self.span_of, arrival.block
         index, tokens = len(stays), self._estimates[arrival.index]
         span = Stay(block, arrival.start, block.home_slot, index, arrival.message, arrival.order, tokens)
-        span.stand_in, span.leaves_with = arrival.stand_in, index
+        span.stand_in = arrival.stand_in
         if arrival.replaces >= 0:
             span.replaces = span_of[arrival.replaces]
         if arrival.answers >= 0:

@@ -1,8 +1,9 @@
 """From one window's tree of lines to its thread."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import UNSET, Struct, to_builtins
 from msgspec.structs import replace
 
 from ctxviz.dialects.decoding import Json, as_count, as_list, as_object, as_text, as_time
@@ -57,8 +58,6 @@ class Conversation:
         self._missing: set[str] = set()
         """The uuids that a compaction or masking named, and no line had."""
         self._changed: list[_Response] = []
-        self._after: dict[str, Addition | None] = {}
-        """By a line's uuid, the step that ends the context as of that line."""
         self._kept_until: dict[str, Addition] = {}
         """Each compaction, by the last line that it kept. A later line may name that line as its parent."""
         self._latest: Addition | None = None
@@ -76,7 +75,7 @@ class Conversation:
         if self._missing and any(line.uuid in self._missing for line in lines):
             raise ReadAgain
         self._lines.update((line.uuid, line) for line in lines if line.uuid)
-        after, last_call = self._after, len(self.thread.calls) - 1
+        last_call = len(self.thread.calls) - 1
         for line in lines:
             for kind, detail in line.notes:
                 # Before the first call there is no cache to lose.
@@ -84,19 +83,21 @@ class Conversation:
                     self._builder.event(kind, detail)
             step = None
             if line.parent is not None:
-                step = self._kept_until.get(line.parent) or after.get(line.parent, self._latest)
+                step = self._kept_until.get(line.parent) or self._step_of(line.parent, self._latest)
             if line.reply:
                 step = self._latest = self._reply(line, line.reply, step)
             elif line.part != "none":
                 step = self._latest = self._input(line, step)
-            if line.uuid:
-                after[line.uuid] = step
-            line.reply = line.time = None
+            line.step, line.reply, line.time = step, None, None
         changed, self._changed = self._changed, []
         for response in changed:
             response.call.usage = anthropic_usage(to_builtins(response.counts))
         self.thread.revision += any(each.number is not None and each.number < last_call for each in changed)
         self._builder.finish()
+
+    def _step_of(self, uuid: str, otherwise: Any = None) -> Any:
+        line = self._lines.get(uuid)
+        return otherwise if line is None or line.step is UNSET else line.step
 
     def _has_line(self, uuid: str) -> bool:
         if uuid and uuid not in self._lines:
@@ -180,7 +181,7 @@ class Conversation:
         uuids = [uuid for uuid in listed if self._has_line(uuid)] or self._segment(segment)
         step.kept = self._messages_of(uuids)
         step.is_summary_last = (named or segment).get("anchorUuid") == line.uuid
-        if uuids and uuids[-1] in self._after:
+        if uuids and self._lines[uuids[-1]].step is not UNSET:
             self._kept_until[uuids[-1]] = step
         return step
 
@@ -194,7 +195,7 @@ class Conversation:
 
     def _messages_of(self, uuids: list[str]) -> list[Blocks]:
         """The messages of these lines, and with a response the rest of its step."""
-        steps = (self._after[uuid] for uuid in uuids if uuid in self._after and self._lines[uuid].blocks)
+        steps = (self._step_of(uuid) for uuid in uuids if self._lines[uuid].blocks)
         return [message for step in dict.fromkeys(steps) if step for message in step.messages]
 
     def _summary(self, line: Line, parent: Addition | None) -> Addition:

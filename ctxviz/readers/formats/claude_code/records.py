@@ -149,6 +149,8 @@ class Line(Struct, gc=False):
     notes: tuple[Note, ...] = ()
     agent: str | None = None
     """None unless it is a sub-agent's line. Empty if the record does not name the agent."""
+    step: Any = UNSET
+    """Once its conversation has taken it in: the step that ends the context as of this line, or None."""
 
 
 class UnknownTypeError(Exception):
