@@ -31,9 +31,8 @@ UNSTORED = "not-stored"
 """The key of an upload that the store could not take, which its tab alone holds."""
 
 _paths: dict[str, tuple[Path, str | None]] = {}
-_FOLLOWED = "followed"
 _shelf: Shelf[Session | Follower] = Shelf(CAPACITY, lambda item: size_of(_session_in(item)))
-"""Keyed by a session's key and its version, which is empty for a file and _FOLLOWED for its follower."""
+"""Keyed by a session's key and its version, which is empty for a sample, and for a path's follower."""
 
 
 def bundled(name: str) -> Path:
@@ -50,6 +49,7 @@ def _samples() -> dict[str, Path]:
 def open_at_start(paths: Sequence[Path], model: str | None) -> list[CtxvizError]:
     """Offer these logs. The first readable one is parsed now, and each later one when it is picked.
 
+    A file that is named, and that its agent has only begun, counts as readable.
     Returns why those before it and a folder's other files were skipped, and raises if none can be read.
     """
     passed_over: list[CtxvizError] = []
@@ -61,12 +61,15 @@ def open_at_start(paths: Sequence[Path], model: str | None) -> list[CtxvizError]
         for path in logs or [given]:
             _paths[key_of(path)] = path, model
     skipped: list[CtxvizError] = []
-    for key, (path, _) in list(_paths.items()):
+    for key, (path, _) in (offered := list(_paths.items())):
         try:
-            _shelf.get((key, ""), partial(load, path, model=model))
+            found = _follower(key)
+            if found.problem and not (found.has_not_begun and (path in paths or len(offered) == 1)):
+                load(path, model=model)  # For its refusal, in the words that the commands use.
             return passed_over + skipped
         except CtxvizError as error:
             skipped.append(error)
+            _shelf.discard((key, ""))
             del _paths[key]
     if len(skipped) > 1:
         raise LogError(f"{skipped[0]} (none of the {len(skipped):,} files is a readable log)")
@@ -96,8 +99,14 @@ def can_follow(key: str) -> bool:
 
 
 def follower(key: str) -> Follower:
-    _shelf.discard((key, ""))
-    return cast(Follower, _shelf.get((key, _FOLLOWED), partial(Follower, *_paths[key])))
+    if found := _shelf.find((key, "")):
+        return cast(Follower, found)
+    with st.spinner("Reading the log…"):
+        return _follower(key)
+
+
+def _follower(key: str) -> Follower:
+    return cast(Follower, _shelf.get((key, ""), partial(Follower, *_paths[key], may_wait=True)))
 
 
 def store() -> Store:
@@ -131,11 +140,7 @@ def explained(error: CtxvizError) -> str:
 
 
 def session_for(key: str) -> Session:
-    """Raises CtxvizError if it is gone or cannot be read."""
-    if key in _paths:
-        path, model = _paths[key]
-        followed = _shelf.find((key, _FOLLOWED))
-        return _session_in(followed) if followed else _shared(key, "", partial(load, path, model=model))
+    """A sample or a stored session. Raises CtxvizError if it is gone or cannot be read."""
     if is_sample(key):
         return _shared(key, "", partial(load, _samples()[key]))
     try:

@@ -7,6 +7,7 @@ Labels, captions and alerts are Markdown, where an image would be fetched. Log t
 import re
 from base64 import b64encode
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from secrets import token_hex
 from typing import Any, TypeVar
@@ -130,13 +131,24 @@ def named_choice(
     st.selectbox(label, list(values), help=help, **bind(key, names[value], choose))
 
 
-def chart(spec: Spec, key: str, alt: str, on_click: Callable[[dict[str, Any]], object] | None = None) -> None:
+def ticker(name: str, on_tick: Callable[[], None] | None = None) -> bool:
+    """A hidden button that page.js presses twice a second, but never during a redraw or a drag."""
+    return st.button(name, key=f"tick-{name}", on_click=on_tick)
+
+
+def chart(
+    spec: Spec, key: str, alt: str, on_click: Callable[[dict[str, Any]], object] | None = None, axes: str = ""
+) -> None:
+    """Within a thread, charts that name the same `axes` share one zoom, which page.js keeps."""
+    state = current_state()
+    zoom = {"uirevision": f"{axes or key} {state.session} {state.thread}"}
+
     def clicked() -> None:
         if on_click and (points := st.session_state[key].selection.points):
             on_click(points[0])
 
     st.plotly_chart(
-        _ReadyFigure(spec),
+        _ReadyFigure(spec | {"layout": spec["layout"] | zoom}),
         key=key,
         alt=alt,
         config=_CHART_CONFIG,
@@ -147,16 +159,16 @@ def chart(spec: Spec, key: str, alt: str, on_click: Callable[[dict[str, Any]], o
 
 def call_chart(spec: Spec, key: str, alt: str) -> None:
     """A click selects the call."""
-    chart(spec, key, alt, lambda point: current_state().select(int(point["x"]) - 1))
+    chart(spec, key, alt, lambda point: current_state().select(int(point["x"]) - 1), axes="calls")
 
 
 def table(
     content: Table[Value], *, rows: int = 8, on_pick: Callable[[Value], object] | None = None, focus: int = 0
 ) -> None:
-    """Picking a row selects its evidence. A long table opens on the page that holds row `focus`."""
-    n_pages = -(-len(content.items) // _PAGE_ROWS)
-    page_key = f"{content.name}-page-{focus // _PAGE_ROWS}"
-    page = min(st.session_state.get(page_key, focus // _PAGE_ROWS + 1), n_pages) if n_pages > 1 else 1
+    """Picking a row selects its evidence. A long table turns to the page that holds row `focus`."""
+    state, n_pages = current_state(), -(-len(content.items) // _PAGE_ROWS)
+    place = state.kept.setdefault(f"{content.name} page", _Place())
+    page = place.page_for(focus // _PAGE_ROWS + 1, n_pages)
     items = content.items[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS]
     cells = list(zip(*map(content.row, items), strict=True)) or [()] * len(content.columns)
     data = pa.table(
@@ -169,10 +181,11 @@ def table(
 
     def picked() -> None:
         for row, _ in st.session_state[key].selection.cells:
+            place.was_picked_from = True
             if on_pick and row < len(items):
                 on_pick(items[row])
             elif content.evidence and row < len(items):
-                current_state().select(*content.evidence(items[row]))
+                state.select(*content.evidence(items[row]))
 
     holder = st.container(gap=None)
     holder.dataframe(
@@ -191,7 +204,8 @@ def table(
     )
     with holder.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
         if n_pages > 1:
-            st.pagination(n_pages, default=page, key=page_key, max_visible_pages=5)
+            turn = bind(f"{content.name}-page", page, partial(setattr, place, "page"), bounds=n_pages)
+            st.pagination(n_pages, max_visible_pages=5, **turn)
         csv_button(content)
 
 
@@ -206,6 +220,22 @@ def csv_button(content: Table[Value]) -> None:
         type="tertiary",
         icon=":material/download:",
     )
+
+
+@dataclass
+class _Place:
+    """Where the user is in a long table."""
+
+    page: int = 1
+    focused_page: int = 1
+    was_picked_from: bool = False
+
+    def page_for(self, focused_page: int, n_pages: int) -> int:
+        """It turns when the focus moves to another page, unless a pick in this very table moved it."""
+        if focused_page != self.focused_page and not self.was_picked_from:
+            self.page = focused_page
+        self.focused_page, self.was_picked_from = focused_page, False
+        return max(min(self.page, n_pages), 1)
 
 
 class _ReadyFigure(go.Figure):  # type: ignore[misc]

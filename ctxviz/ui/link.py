@@ -65,10 +65,9 @@ def follow_url(state: State) -> None:
 
 
 def mirror_in_url(state: State) -> None:
-    if not state.is_playing:
-        state.url = parameters_of(state)
-        if state.url_echoes.must_send(state.url, is_reported=state.url == _given()):
-            st.query_params.from_dict(state.url)
+    state.url = parameters_of(state)
+    if state.url_echoes.must_send(state.url, is_reported=state.url == _given()):
+        st.query_params.from_dict(state.url)
 
 
 def forget_held_text(deleted: Set[str]) -> None:
@@ -84,6 +83,8 @@ def parameters_of(state: State) -> dict[str, str]:
     }
     private = {name: changed.pop(name) for name in list(changed) if _PARAMETERS[name] == _ON_THE_SERVER}
     parameters = {_PARAMETERS[name]: _written(name, value) for name, value in changed.items()}
+    if state.is_playing:
+        parameters["call"] = state.url.get("call", "1")  # Or Back would have to undo each frame.
     policy = state.policy
     if reminders := [(place, stage) for place, stage in enumerate(policy.stages) if _has_text(stage)]:
         quoting = {key: list(stages) for key, stages in state.quoting_stages.items()}
@@ -196,4 +197,4 @@ def _take(state: State, given: dict[str, str]) -> None:
         except (ValueError, RecursionError, CtxvizError):
             problems.append(f"Ignored the link's {parameter}: {given[parameter][:60]!r} is not valid there.")
         setattr(state, name, value)
-    state.notices = [(True, problem) for problem in problems]
+    state.is_playing, state.notices = False, [(True, problem) for problem in problems]

@@ -26,6 +26,8 @@ _RULES = """
 /* This toolbar would cover the filters, and search one page alone. A toast would cover the uploader. */
 .st-key-listing [data-testid="stElementToolbar"] { display: none }
 [data-testid="stToastContainer"] { top: auto !important; bottom: 1rem }
+/* Only page.js presses these. */
+[class*="st-key-tick-"] { display: none }
 /* Hidden: the holders of scripts and of the redraw's number (see echoes.py). */
 [data-testid="stLayoutWrapper"]:has(> .st-key-script, > .st-key-scroll) { display: none }
 /* What is scrolled to must not end up under the top bar. */

@@ -23,3 +23,58 @@ window.ignoresDoubleClicks ??= (() => {
     }
     return true;
 })();
+
+// Play and Follow ask for their next redraw through hidden buttons. Streamlit's own timer would not wait for
+// the last redraw, and so skip calls, nor for the end of a drag, which a new chart or slider would cancel.
+window.ticks ??= (() => {
+    const MILLISECONDS = 500, DRAGGABLE = ".stPlotlyChart, .st-key-call";
+    let isPressed = false, lastAimed = 0;
+    for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
+        window.addEventListener(type, event => {
+            isPressed = (event.buttons & 1) > 0;
+            // A redraw takes a moment, so Follow also waits while a drag may be about to start.
+            if (event.target.closest?.(DRAGGABLE)) lastAimed = performance.now();
+        }, true);
+    }
+    return setInterval(() => {
+        if (isPressed || !document.querySelector("[data-test-script-state=notRunning]")) return;
+        const [play, follow] = ["play", "follow"].map(name => document.querySelector(`.st-key-tick-${name} button`));
+        // A frame of Play also takes in what a followed log has gained.
+        if (play) play.click();
+        else if (performance.now() - lastAimed > MILLISECONDS) follow?.click();
+    }, MILLISECONDS);
+})();
+
+// Streamlit makes a chart anew whenever its figure changes, so the zoom is noted and put back.
+window.keepsZoom ??= (() => {
+    const seen = new WeakSet();
+    function keepZoom(plot) {
+        seen.add(plot);
+        const name = `zoom of ${plot.layout.uirevision}`, noted = () => JSON.parse(sessionStorage[name] ?? "{}");
+        const whole = {};
+        for (const axis of Object.keys(plot.layout).filter(key => /^[xy]axis/.test(key))) {
+            const {range, fixedrange} = plot.layout[axis];
+            if (!fixedrange) whole[`${axis}.range`] = range ? [...range] : null;
+        }
+        plot.on("plotly_react", () => {
+            const isLost = ([end, at]) => plot.layout[end.split(".")[0]]?.range?.[end.at(-2)] !== at;
+            if (Object.entries(noted()).some(isLost)) Plotly.relayout(plot, noted());
+        });
+        plot.on("plotly_relayout", change => {
+            const ends = Object.entries(change).filter(([key]) => key.includes(".range["));
+            if (ends.length) sessionStorage[name] = JSON.stringify({...noted(), ...Object.fromEntries(ends)});
+        });
+        // Plotly misses a double click if its first click has already brought a new chart.
+        plot.addEventListener("mousedown", event => {
+            if (event.detail === 2 && name in sessionStorage) {
+                sessionStorage.removeItem(name);
+                Plotly.relayout(plot, structuredClone(whole));
+            }
+        }, true);
+        plot.on("plotly_doubleclick", () => sessionStorage.removeItem(name));
+    }
+    new MutationObserver(changes => {
+        for (const {target} of changes) if (target.on && target.layout && !seen.has(target)) keepZoom(target);
+    }).observe(document.body, {subtree: true, attributeFilter: ["class"]});
+    return true;
+})();

@@ -10,10 +10,9 @@ from ctxviz.model import CtxvizError, Session
 from ctxviz.ui import catalog
 from ctxviz.ui.catalog import UNSTORED
 from ctxviz.ui.elements import literal, reveal, show_notices
-from ctxviz.ui.following import follow, show_follow_switch
+from ctxviz.ui.following import file_as_shown, follow, show_follow_switch, show_waiting
 from ctxviz.ui.headline import show_answers, show_best_change, show_replay
 from ctxviz.ui.scene import Scene
-from ctxviz.ui.scrubber import play
 from ctxviz.ui.sidebar import show_sidebar
 from ctxviz.ui.state import State, current_state
 from ctxviz.ui.uploads import show_uploader
@@ -26,7 +25,11 @@ _HEAD_START_SECONDS = 0.05
 
 def show_profile_page() -> None:
     state = current_state()
-    scene = Scene.of(state, _open_session(state))
+    session = _open_session(state)
+    if not session.threads:
+        show_waiting(state)
+        return
+    scene = Scene.of(state, session)
     state.view = state.view if state.view in VIEWS else State.view
     drawing = VIEWS[state.view](scene)
 
@@ -52,10 +55,8 @@ def show_profile_page() -> None:
     if last_answer:
         with last_answer.container(gap=None, height="stretch"):
             show_best_change(scene)
-    if state.is_playing:
-        play(state, scene.call, len(scene.thread.calls))
     if state.is_following:
-        follow(state, scene.session)
+        follow(state)
 
 
 def _open_session(state: State) -> Session:
@@ -63,6 +64,8 @@ def _open_session(state: State) -> Session:
         upload: Session = state.kept[UNSTORED]
         return upload
     state.session = state.session or catalog.default_key()
+    if catalog.can_follow(state.session):
+        return file_as_shown(state)
     try:
         return catalog.session_for(state.session)
     except CtxvizError as error:

@@ -4,12 +4,9 @@ from functools import partial
 
 import streamlit as st
 
-from ctxviz.ui.elements import bind
+from ctxviz.ui.elements import bind, ticker
 from ctxviz.ui.scene import Scene
-from ctxviz.ui.state import SIDES, State
-
-_PLAY_SECONDS = 0.6
-_PLAY_FRAMES = 200
+from ctxviz.ui.state import SIDES
 
 
 def show_scrubber(scene: Scene, *, with_sides: bool = True) -> None:
@@ -31,6 +28,8 @@ def show_scrubber(scene: Scene, *, with_sides: bool = True) -> None:
             st.slider("Selected call", 1, last + 1, format="call %d", label_visibility="collapsed", **scrub)
         if with_sides:
             show_side_switch(scene)
+        if state.is_playing:
+            ticker("play", partial(_play_on, scene))
 
 
 def show_side_switch(scene: Scene) -> None:
@@ -53,13 +52,8 @@ def _toggle_play(scene: Scene) -> None:
         state.select(0)
 
 
-@st.fragment(run_every=_PLAY_SECONDS)
-def play(state: State, shown: int, n_calls: int) -> None:
-    """Runs once as the page is drawn, which must not advance the call, and then on a timer."""
-    if state.kept.pop("frame", None) != shown:
-        state.kept["frame"] = shown
-        return
-    following = min(shown + n_calls // _PLAY_FRAMES + 1, n_calls - 1)
-    state.select(following)
-    state.is_playing = following < n_calls - 1
-    st.rerun()
+def _play_on(scene: Scene) -> None:
+    state = scene.state
+    if state.is_playing:
+        _step(scene, 1)
+        state.is_playing = state.call != len(scene.thread.calls) - 1

@@ -49,6 +49,10 @@ class State:
     fault_percent: Annotated[float, Meta(ge=0, le=100)] = 100 * FAULT_LIMIT
     is_playing: bool = False
     is_following: bool = False
+    snapshot: Session | None = None
+    """A file's session as this tab last read it. Another tab may have read further."""
+    file_news: str = ""
+    """That the file was cut or replaced while it was open."""
     before_trial: Policy | None = None
     """The policy before "Try it" changed it."""
     tried: str = ""
@@ -80,6 +84,7 @@ class State:
         self.end_trial()
         self.session, self.is_following, self.notices = key, False, []
         self.part = self.subject = ()
+        self.snapshot, self.file_news = None, ""
         self.open_thread(0)
 
     def open_thread(self, index: int) -> None:

@@ -37,6 +37,10 @@ class FollowedDisk(Disk):
         self._names: dict[PurePosixPath, set[str]] = {}
         self._archives: dict[LogFile, Request] = {}
 
+    @property
+    def has_half_line(self) -> bool:
+        return any(tail.has_half_line for tail in self._tails.values())
+
     def refresh(self) -> bool:
         """Look again at every file and folder that a scan has come across. Returns whether any changed."""
         stale = {folder for folder, names in self._names.items() if _names_in(folder) != names}
@@ -121,6 +125,10 @@ class _Tail:
         self._first = self._last = b""
         with suppress(OSError), io.FileIO(path) as file:
             self._advance(file)
+
+    @property
+    def has_half_line(self) -> bool:
+        return self._stamp is not None and self.size < self._stamp.size
 
     def open(self) -> IO[bytes]:
         return _Truncated(io.FileIO(self.path), self.size)  # type: ignore[return-value]

@@ -20,7 +20,7 @@ from ctxviz.readers.formats.claude_code.records import (
 from ctxviz.readers.formats.claude_code.totals import Totals
 from ctxviz.readers.inputs.framing import Bookmark
 
-_BOOKKEEPING = frozenset(
+BOOKKEEPING = frozenset(
     {
         "agent-color",
         "agent-name",
@@ -121,7 +121,7 @@ class Transcript:
 
     def _add(self, record: Record) -> None:
         fill = FILLERS.get(record.type)
-        if fill is None and record.type not in _BOOKKEEPING:
+        if fill is None and record.type not in BOOKKEEPING:
             self.file.skip(record.type)
         elif record.type == "result" and record.uuid not in self._uuids:
             self.totals.add(record)
