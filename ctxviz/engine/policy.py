@@ -1,7 +1,8 @@
 """A policy: a budget and an ordered list of stages. Plain data, saved as TOML."""
 
 import tomllib
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from ctxviz.engine.budget import RATIO_PRESETS, Budget, Ratios
+from ctxviz.engine.mending import mend
 from ctxviz.engine.presets import PRESETS
 from ctxviz.engine.rules import Rule
 from ctxviz.engine.stages import STAGES, AnyStage
@@ -86,13 +88,21 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
             raise PolicyError(f"{path}: {error.strerror}") from None
 
     @classmethod
-    def from_toml(cls, data: bytes | str, origin: str = "policy") -> "Policy":
-        """From the text of a policy file. Errors name it as `origin`."""
+    def from_toml(
+        cls, data: bytes | str, origin: str = "policy", *, on_mend: Callable[[str], object] = warnings.warn
+    ) -> "Policy":
+        """From the text of a policy file. Errors name it as `origin`.
+
+        A setting that only earlier releases accepted keeps its meaning, and `on_mend` is told of it.
+        """
         try:
             if len(data) > MAX_FILE_BYTES:
                 raise PolicyError("too large for a policy file (the limit is 1 MB)")
             text = data if isinstance(data, str) else data.decode("utf-8-sig")
-            return msgspec.convert(_checked(tomllib.loads(text)), cls)
+            fields = _checked(tomllib.loads(text))
+            for note in mend(fields):
+                on_mend(f"{origin}: {note}")
+            return msgspec.convert(fields, cls)
         except UnicodeDecodeError:
             raise PolicyError(f"{origin}: not UTF-8 text, which TOML requires") from None
         except (ValueError, RecursionError) as error:

@@ -2,9 +2,11 @@
 
 import re
 from fnmatch import fnmatchcase
+from math import isnan
 from typing import Literal
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, structs
 
 from ctxviz.model import Block, Kind, PolicyError, Slot, Span
 
@@ -25,6 +27,7 @@ DEFAULT_PRIORITY = {
     Kind.THINKING: 1.0,
 }
 
+SETTINGS = ("slot", "priority", "pinned")
 _TOOL_KINDS = (Kind.TOOL_CALL, Kind.TOOL_DEFINITION)
 
 
@@ -37,7 +40,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         tool: A tool's name, with * as a wildcard. It means the tool's results, unless `kind` says otherwise.
         pattern: A regular expression to find in the block's text.
 
-    Settings, which None leaves as they are:
+    Settings, of which it needs at least one, and which None leaves as they are:
         slot: The slot whose budget the block counts in.
         priority: The lowest leaves first. The defaults run from 1 for thinking to 9 for system text.
         pinned: Whether the block may never be evicted.
@@ -52,6 +55,13 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     pinned: bool | None = None
 
     def __post_init__(self) -> None:
+        for field in structs.fields(self):
+            try:
+                msgspec.convert(getattr(self, field.name), field.type)
+            except msgspec.ValidationError as error:
+                raise PolicyError(f"a rule's {field.name}: {error}") from None
+        if isnan(self.priority or 0):
+            raise PolicyError("a rule's priority must be a number")
         kinds = [kind.label for kind in Kind]
         if not (self.kind or self.tag or self.tool or self.pattern):
             raise PolicyError("a rule needs a kind, a tag, a tool or a pattern")
@@ -59,8 +69,10 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             raise PolicyError(f"unknown kind {self.kind!r}; the kinds are {', '.join(kinds)}")
         try:
             re.compile(self.pattern)
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise PolicyError(f"the pattern {self.pattern!r} is not valid: {error}") from None
+        if all(getattr(self, name) is None for name in SETTINGS):
+            raise PolicyError("a rule needs a slot, a priority or a pin to set")
 
     def matches(self, block: Block) -> bool:
         if self.kind and self.kind != block.kind.label:

@@ -88,6 +88,7 @@ def _carry_over(state: State, before: Session, now: Session) -> None:
     elif not old <= new:
         state.file_news = f"The file was replaced. It had {counted(n_old, 'call')}, and then {n_new:,}."
         place = None
+        state.drop_search()
     if place is None:
         state.open_thread(0)
     else:

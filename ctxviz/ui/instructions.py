@@ -9,7 +9,7 @@ from ctxviz.analysis.findings import lint_file, section_table
 from ctxviz.analysis.findings.lint import UNREADABLE_NOTE, instruction_text, is_readable
 from ctxviz.model import CtxvizError
 from ctxviz.report.summaries import sections_table
-from ctxviz.ui.elements import literal, show_notices, table
+from ctxviz.ui.elements import literal, table
 from ctxviz.ui.state import State, current_state
 from ctxviz.ui.views.findings import show_finding
 
@@ -23,14 +23,19 @@ def is_instruction_file(name: str) -> bool:
 
 
 def add_instruction_files(state: State, files: Sequence[UploadedFile]) -> None:
-    texts = []
+    if files:
+        _keep(state, files)
+
+
+def _keep(state: State, files: Sequence[UploadedFile]) -> None:
+    """In the place of all earlier files, and of what was wrong with them."""
+    texts, errors = [], []
     for file in files:
         try:
             texts.append((file.name, instruction_text(file.name, file.getvalue())))
         except CtxvizError as error:
-            state.notices.append((True, str(error)))
-    if texts:
-        state.kept[_KEPT] = texts
+            errors.append(str(error))
+    state.kept[_KEPT] = texts, errors
 
 
 def show_instructions_page() -> None:
@@ -41,10 +46,11 @@ def show_instructions_page() -> None:
         accept_multiple_files=True,
         key="instruction-uploads",
         max_upload_size=_MOST_MEGABYTES,
-        on_change=lambda: add_instruction_files(state, st.session_state["instruction-uploads"]),
+        on_change=lambda: _keep(state, st.session_state["instruction-uploads"]),
     )
-    show_notices(state)
-    files: list[tuple[str, str]] = state.kept.get(_KEPT, [])
+    files, errors = state.kept.get(_KEPT, ([], []))
+    for error in errors:
+        st.error(literal(error))
     if not files:
         st.info(
             "An instruction file is sent with every call. Upload one to see its size by "

@@ -41,6 +41,7 @@ _PARAMETERS = {
     "subject": _ON_THE_SERVER,
     "phrases": _ON_THE_SERVER,
     "query": _ON_THE_SERVER,
+    "running_search": _ON_THE_SERVER,
 }
 """By a field of `State`: its name in the URL, or _ON_THE_SERVER if it may hold a log's text.
 
@@ -49,6 +50,7 @@ One at its default is left out. The policy has three parameters of its own.
 """
 _COUNTED_FROM_ONE = ("thread", "call")
 _POLICY_PARAMETERS = ("policy", "window", "ratios")
+_ORIGIN = "The link's policy"
 _TYPES = get_type_hints(State, include_extras=True)
 _BLANK = State()
 
@@ -141,7 +143,7 @@ def _policy_parameters(policy: Policy) -> dict[str, str]:
     return {"policy": policy.name, "ratios": str(policy.ratios)} | window
 
 
-def _with_parameter(policy: Policy, parameter: str, text: str) -> Policy:
+def _with_parameter(policy: Policy, parameter: str, text: str, problems: list[str]) -> Policy:
     if parameter == "window":
         # The policy refuses a window of 0, and says what one must be.
         return policy.replace(window=int(text) if text.isdecimal() and len(text) < 20 else 0)
@@ -156,18 +158,18 @@ def _with_parameter(policy: Policy, parameter: str, text: str) -> Policy:
         toml = b""
     if not packed.eof:
         raise PolicyError("it is cut off or damaged")
-    return Policy.from_toml(toml)
+    return Policy.from_toml(toml, _ORIGIN, on_mend=problems.append)
 
 
 def _take(state: State, given: dict[str, str]) -> None:
     """Each part that is not valid is left at its default, and named."""
     is_sized = given.keys() & {"window", "ratios"}
-    policy, problems = Policy.preset(DEFAULT_POLICY) if is_sized else _BLANK.policy, []
+    policy, problems = Policy.preset(DEFAULT_POLICY) if is_sized else _BLANK.policy, list[str]()
     for parameter in filter(given.__contains__, _POLICY_PARAMETERS):
         try:
-            policy = _with_parameter(policy, parameter, given[parameter])
+            policy = _with_parameter(policy, parameter, given[parameter], problems)
         except PolicyError as error:
-            problems.append(f"Ignored the link's {parameter}: {str(error).removeprefix('policy: ')}.")
+            problems.append(f"Ignored the link's {parameter}: {str(error).removeprefix(_ORIGIN + ': ')}.")
 
     state.url_token = given.get(_ON_THE_SERVER, "")
     with _lock:

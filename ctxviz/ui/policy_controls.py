@@ -11,10 +11,12 @@ from msgspec import structs
 
 from ctxviz.engine import Rule
 from ctxviz.engine.stages import STAGES
-from ctxviz.engine.stages.base import Stage
+from ctxviz.engine.stages.base import Stage, check_marks
 from ctxviz.model import INPUT_SLOTS, Kind, PolicyError
-from ctxviz.ui.elements import bind
+from ctxviz.ui.elements import bind, literal
 from ctxviz.ui.state import State, named_truly
+
+_REFUSAL = "refused setting"
 
 
 def show_stage_controls(state: State) -> None:
@@ -71,6 +73,7 @@ def show_rule_controls(state: State) -> None:
         )
         st.checkbox("Pinned", key="rule-pinned", help="Never evicted.")
         st.form_submit_button("Add rule", on_click=_add_rule, args=(state,))
+        _show_refusal(state, "new-rule")
 
 
 def _add_stage(state: State, name: str | None) -> None:
@@ -91,16 +94,33 @@ def _show_stage(state: State, place: int, stage: Stage) -> None:
         # With the count in its key, a second press cannot reach the stage that moves up into this place.
         st.button("Remove", key=f"stage-{place}-of-{len(stages)}-remove", type="tertiary", on_click=remove)
 
-    def change(name: str, value: Any) -> None:
+    def change(name: str, key: str, value: Any) -> None:
         # Another setting may have changed since this was drawn.
         now = list(state.policy.stages)
-        if list(map(type, now)) == list(map(type, stages)):
-            now[place] = type(now[place])(**structs.asdict(now[place]) | {name: value})
+        if list(map(type, now)) != list(map(type, stages)):
+            return
+        settings = structs.asdict(now[place]) | {name: value}
+        if name == "high":
+            settings["low"] = min(settings["low"], value)
+        try:
+            check_marks(settings.get("low", 0), settings.get("high", 1))
+            now[place] = type(now[place])(**settings)
+        except PolicyError as error:
+            state.kept[_REFUSAL] = key, state.policy, str(error)
+        else:
             state.edit_policy(stages=now)
 
     for field in _fields(type(stage)):
         key = f"stage-{place}-{stage.stage_name()}-{field.name}"
-        _show_setting(field, key, getattr(stage, field.name), partial(change, field.name))
+        _show_setting(field, key, getattr(stage, field.name), partial(change, field.name, key))
+        _show_refusal(state, key)
+
+
+def _show_refusal(state: State, key: str) -> None:
+    """Under the control with that key, until the policy changes."""
+    refused, policy, reason = state.kept.get(_REFUSAL, (None, None, ""))
+    if refused == key and policy is state.policy:
+        st.error(literal(reason))
 
 
 def _show_setting(field: shapes.Field, key: str, value: Any, change: Callable[[Any], None]) -> None:
@@ -140,11 +160,13 @@ def _about(kind: type[Stage]) -> str:
 
 def _add_rule(state: State) -> None:
     given = {name: st.session_state[f"rule-{name}"] for name in Rule.__struct_fields__}
+    given |= {name: given[name].strip() for name in ("tool", "tag")}
     try:
         rule = Rule(
             **{name: value for name, value in given.items() if value is not False and value not in ("", None)}
         )
     except PolicyError as error:
-        state.notices = [(True, f"The rule was not added: {error}")]
+        state.kept[_REFUSAL] = "new-rule", state.policy, str(error)
     else:
-        state.edit_policy(rules=(*state.policy.rules, rule))
+        others = [other for other in state.policy.rules if other != rule]
+        state.edit_policy(rules=(*others, rule))

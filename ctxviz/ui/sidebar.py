@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from ctxviz.analysis.wording import counted
-from ctxviz.engine import PRESETS, RATIO_PRESETS, budget_for
+from ctxviz.engine import PRESETS, RATIO_PRESETS, Policy, budget_for
 from ctxviz.engine.policy import MAX_WINDOW
 from ctxviz.facts.names import thread_titles
 from ctxviz.model import Slot
@@ -13,6 +13,7 @@ from ctxviz.providers import thread_window
 from ctxviz.ui import catalog
 from ctxviz.ui.elements import bind, named_choice
 from ctxviz.ui.policy_controls import show_rule_controls, show_stage_controls
+from ctxviz.ui.saved_policies import listed_policies
 from ctxviz.ui.scene import Scene
 from ctxviz.ui.state import State, preset_like
 from ctxviz.ui.what_ifs import show_what_if_controls
@@ -74,11 +75,13 @@ def _show_budget_controls(scene: Scene) -> None:
         **bind("window", policy.window or window.tokens, lambda tokens: state.edit_policy(window=tokens)),
     )
     left, right = st.columns(2, gap="xsmall")
+    saved = listed_policies()
+    name = next((name for name, each in saved.items() if _is_like(each, policy)), policy.name)
     left.selectbox(
         "Policy",
-        list(dict.fromkeys([*PRESETS, policy.name])),
+        list(dict.fromkeys([*PRESETS, *saved, name])),
         help="\n".join(f"- **{name}**: {preset.summary}" for name, preset in PRESETS.items()),
-        **bind("policy", policy.name, partial(_choose_preset, state)),
+        **bind("policy", name, partial(_choose_policy, state, saved)),
     )
     preset = next((name for name, ratios in RATIO_PRESETS.items() if ratios == policy.ratios), _CUSTOM)
     right.selectbox(
@@ -94,8 +97,15 @@ def _choose_ratios(state: State, name: str) -> None:
     state.edit_policy(ratios=RATIO_PRESETS.get(name, state.policy.ratios))
 
 
-def _choose_preset(state: State, name: str) -> None:
-    if name in PRESETS:
+def _is_like(saved: Policy, policy: Policy) -> bool:
+    """As a preset does, a saved policy keeps its name while the window and the ratios are changed."""
+    return saved.replace(window=policy.window, ratios=policy.ratios) == policy
+
+
+def _choose_policy(state: State, saved: dict[str, Policy], name: str) -> None:
+    if name in saved:
+        state.use_policy(saved[name].sized(saved[name].window or state.policy.window))
+    elif name in PRESETS:
         state.use_policy(preset_like(state.policy, name))
 
 

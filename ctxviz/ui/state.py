@@ -16,6 +16,7 @@ from ctxviz.store import SessionRow, StoreError
 from ctxviz.tune import FAULT_LIMIT
 from ctxviz.ui import catalog
 from ctxviz.ui.echoes import Echoes
+from ctxviz.ui.tuner import RunningSearch
 
 SIDES = ("Recorded", "Replayed")
 RECORDED = "recorded"
@@ -47,6 +48,8 @@ class State:
     """The policies in Compare. None until the user picks some."""
     tune_against: Literal["recording", "policy"] = "recording"
     fault_percent: Annotated[float, Meta(ge=0, le=100)] = 100 * FAULT_LIMIT
+    running_search: RunningSearch | None = None
+    """The tuner's latest, which also holds its result."""
     is_playing: bool = False
     is_following: bool = False
     snapshot: Session | None = None
@@ -78,7 +81,7 @@ class State:
     next_page: str = ""
     """The title of a page to go to."""
     kept: dict[str, Any] = field(default_factory=dict)
-    """What views keep for this tab, such as a tuner's result."""
+    """What views keep for this tab, such as a table's page."""
 
     def open_session(self, key: str) -> None:
         self.end_trial()
@@ -106,6 +109,11 @@ class State:
         """The recording obeys no budget, so a new window or ratio brings in the default preset."""
         policy = policy_to_beat(self) if changes.keys() & {"window", "ratios"} else self.policy
         self.use_policy(named_truly(policy.replace(**changes)))
+
+    def drop_search(self) -> None:
+        if self.running_search:
+            self.running_search.stop()
+        self.running_search = None
 
     def close_replay(self) -> None:
         self.use_policy(preset_like(self.policy, RECORDED))
@@ -170,7 +178,7 @@ def forget_deleted(state: State) -> set[str]:
     for key in held - rows.keys():
         state.opened.pop(key, None)
         state.phrases, state.subject, state.query = (), (), ""
-        state.kept.pop("tuning", None)
+        state.drop_search()
         state.kept.pop("advice", None)
         if quoting := state.quoting_stages.pop(key, []):
             stages = [stage for stage in state.policy.stages if stage not in quoting]

@@ -31,7 +31,10 @@ def values(field):
 
 
 def stage_of(kind):
-    return st.builds(kind, **{field.name: values(field) for field in shapes.type_info(kind).fields})
+    def made(**given):
+        return kind(**given | ({"low": min(given["low"], given["high"])} if "low" in given else {}))
+
+    return st.builds(made, **{field.name: values(field) for field in shapes.type_info(kind).fields})
 
 
 stages = st.sampled_from(list(STAGES.values())).flatmap(stage_of)

@@ -74,6 +74,38 @@ def test_stages_made_in_code_are_checked_too():
         stages.Evict(low=70)
 
 
+@pytest.mark.parametrize("kind", [stages.Evict, stages.Pool, stages.Smart])
+def test_a_low_mark_above_the_high_one_is_refused_unless_it_was_left_alone(kind):
+    with pytest.raises(PolicyError, match=r"low mark \(0.9\) cannot be above the high mark \(0.5\)"):
+        kind(high=0.5, low=0.9)
+    assert kind(high=0.5) == kind(high=0.5, low=0.5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"slot": "output"},
+        {"priority": float("nan")},
+        {"priority": "high"},
+        {"pinned": "no"},
+        {"pinned": True, "pattern": "a{99999999999}"},
+    ],
+)
+def test_a_rule_that_could_not_work_is_refused(settings):
+    with pytest.raises(PolicyError):
+        Rule(tool="run", **settings)
+
+
+def test_a_file_of_an_earlier_release_keeps_its_meaning():
+    text = """stages = [{type = "evict", high = 0.5, low = 0.9}, {type = "smart", high = 0.8, low = 1.0}]
+    rules = [{tool = "a"}, {tool = "b", pinned = false}, {tool = "c", priority = nan}]"""
+    with pytest.warns(UserWarning, match="policy: (stage 1|rule 1|rule 3)") as notes:
+        policy = Policy.from_toml(text)
+    assert policy.stages == (stages.Evict(high=0.5, low=0.5), stages.Smart(high=0.8, low=0.8))
+    assert policy.rules == (Rule(tool="b", pinned=False),) and len(notes) == 4
+
+
 def test_an_unknown_name_lists_the_presets():
     with pytest.raises(PolicyError, match="batched"):
         Policy.find("bached")

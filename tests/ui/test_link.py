@@ -110,7 +110,7 @@ def test_a_link_may_name_what_the_session_lacks():
     ],
 )
 def test_the_lifetimes_offered_are_those_that_the_provider_sells(model, lifetimes):
-    app = opened({"view": "Export", "assume": f'{{"model":"{model}"}}'}, section="Prices and what-ifs")
+    app = opened({"view": "Export", "assume": f'{{"model":"{model}"}}'}, section="prices")
     assert app.selectbox("lifetime").options == ["as recorded", *lifetimes]
 
 

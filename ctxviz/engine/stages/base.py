@@ -53,6 +53,11 @@ class Stage(Struct, frozen=True, forbid_unknown_fields=True, tag_field="type"):
                 structs.force_setattr(self, name, msgspec.convert(getattr(self, name), kind))
             except msgspec.ValidationError as error:
                 raise PolicyError(f"stage {self.stage_name()}, {name}: {error}") from None
+        low, high = getattr(self, "low", 0), getattr(self, "high", 1)
+        if low > high and low == getattr(type(self)(), "low", None):
+            structs.force_setattr(self, "low", high)  # Left at its default, it follows the high mark down.
+        else:
+            check_marks(low, high)
 
     @classmethod
     def stage_name(cls) -> str:
@@ -60,6 +65,11 @@ class Stage(Struct, frozen=True, forbid_unknown_fields=True, tag_field="type"):
 
     def start(self, window: Window) -> Sequence[Action]:
         raise NotImplementedError
+
+
+def check_marks(low: float, high: float) -> None:
+    if low > high:
+        raise PolicyError(f"the low mark ({low:g}) cannot be above the high mark ({high:g})")
 
 
 def names_tool(patterns: Sequence[str], name: str) -> bool:

@@ -49,7 +49,7 @@ class Smart(Stage, frozen=True, tag="smart"):
     def start_with(self, window: Window, predictor: Predictor) -> list[Action]:
         """With other chances than the fitted ones, as cross-validation needs."""
         ranking = LeastValuable(window, predictor, self.edit_weight, self.stub_share)
-        low, limit, used = min(self.low, self.high), window.budget.limit, window.used
+        low, limit, used = self.low, window.budget.limit, window.used
         carried = 0.0
 
         def trim_when_due() -> None:

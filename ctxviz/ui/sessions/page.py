@@ -15,7 +15,7 @@ from ctxviz.ui.sessions.side_by_side import show_side_by_side
 from ctxviz.ui.state import State, current_state
 from ctxviz.ui.uploads import show_uploader
 from ctxviz.ui.views.advice import show_advice_across
-from ctxviz.ui.views.tune import ask_for_search, kept_tuning, run_tuner, show_tuning
+from ctxviz.ui.views.tune import ask_for_search, show_search
 
 _MOST_TUNED_ON = 12
 _MOST_NOTICES_UNFOLDED = 3
@@ -89,15 +89,12 @@ def _show_store_notices(store: Store) -> None:
 
 def _show_tuner(state: State, selection: Selection) -> None:
     rows = selection.first(_MOST_TUNED_ON)
-    subject = tuple(rows)
-    tuning = kept_tuning(state, subject)
+    subject = hash(tuple(rows))  # The rows themselves would keep their text after a deletion.
     is_cut = len(rows) < selection.size
     scope = f"the first {len(rows)} of {selection}" if is_cut else str(selection)
     remark = f"At most {_MOST_TUNED_ON} are loaded here; `ctxviz tune PATH...` takes any number." * is_cut
-    if ask_for_search(state, "Tune on these", scope, remark):
-        tuning = run_tuner(state, subject, load_sessions(rows))
-    if tuning:
-        show_tuning(state, tuning)
+    ask_for_search(state, subject, "Tune on these", scope, remark)
+    show_search(state, subject, lambda: load_sessions(rows))
 
 
 _VIEWS = {

@@ -13,8 +13,8 @@ from ctxviz.engine.hindsight import hindsight_timeline
 from ctxviz.model import Thread, memoized
 from ctxviz.report.charts.frontier import COMPARE_HEIGHT, HINDSIGHT, YOURS, compared_groups, frontier_figure
 from ctxviz.report.summaries import policies_table
-from ctxviz.ui import catalog
 from ctxviz.ui.elements import bind, chart, table
+from ctxviz.ui.saved_policies import listed_policies
 from ctxviz.ui.scene import Drawing, Scene, short_lived
 from ctxviz.ui.state import State, preset_like
 
@@ -72,8 +72,7 @@ def _share_ratios(state: State) -> None:
 
 def _policies_like(model: Policy) -> dict[str, Policy]:
     presets = {name: preset_like(model, name) for name in PRESETS if name != "recorded"}
-    saved = catalog.saved_policies()
-    return presets | {f"saved: {name}": policy.sized(model.window) for name, policy in saved.items()}
+    return presets | {name: policy.sized(model.window) for name, policy in listed_policies().items()}
 
 
 @memoized

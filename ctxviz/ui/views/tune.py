@@ -1,51 +1,46 @@
 """The search for a better policy."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import streamlit as st
 
 from ctxviz.analysis.wording import counted, dollars
-from ctxviz.engine import Policy
 from ctxviz.model import Session, Slot
 from ctxviz.report.charts.frontier import HINDSIGHT, Group, frontier_figure
 from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, SLOT_COLOURS, faded
 from ctxviz.report.verdicts import cost_change, fault_range
-from ctxviz.tune import Point, Tuning, tune
+from ctxviz.tune import Point, Tuning
 from ctxviz.tune.results import caveats, describe, verdict
 from ctxviz.ui.elements import bind, chart, literal, prose
+from ctxviz.ui.saved_policies import show_policy_download, show_saving
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.state import State, policy_to_beat
-from ctxviz.ui.views.export import show_policy_download
+from ctxviz.ui.tuner import Goal, RunningSearch
 
 _RIVALS = {"recording": "The recording", "policy": "The sidebar's policy"}
-
-
-class _Kept(NamedTuple):
-    settings: Hashable
-    window: int | None
-    """The one that the user had set."""
-    policy: Policy
-    """The sidebar's, at the time of the search."""
-    tuning: Tuning
+_ASKED = "subject to search"
+_WATCH_SECONDS = 0.5
 
 
 def show_tune(scene: Scene) -> Drawing:
     yield
-    state = scene.state
-    tuning = kept_tuning(state, state.session)
-    label = "Search again" if tuning else "Find a better policy"
-    if ask_for_search(state, label, "every thread of this session"):
-        tuning = run_tuner(state, state.session, [scene.session])
-    if tuning:
-        show_tuning(state, tuning, scene.replayed.budget.window)
+    state, session = scene.state, scene.session
+    ask_for_search(state, state.session, "Find a better policy", "every thread of this session")
+    show_search(state, state.session, lambda: [session], scene.replayed.budget.window)
 
 
-def ask_for_search(state: State, label: str, scope: str, remark: str = "") -> bool:
-    """Shows the goal's controls and the button, and says whether that was pressed."""
+def ask_for_search(state: State, subject: Hashable, label: str, scope: str, remark: str = "") -> None:
+    """The button and the goal's controls. `subject` stands for the sessions to search on."""
+    search = _search_of(state, subject)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        is_asked = st.button(label, type="primary", icon=":material/tune:")
+        st.button(
+            "Search again" if search and search.tuning else label,
+            key="tune",
+            type="primary",
+            icon=":material/tune:",
+            on_click=partial(state.kept.__setitem__, _ASKED, subject),
+        )
         st.selectbox(
             "Compare with",
             list(_RIVALS),
@@ -66,63 +61,72 @@ def ask_for_search(state: State, label: str, scope: str, remark: str = "") -> bo
                 **bind("tune-fault-limit", state.fault_percent, partial(setattr, state, "fault_percent")),
             )
         else:
-            aim = f"the fewest faults at no more cost than {literal(policy_to_beat(state).name)}"
-    window = _users_window(state)
+            aim = f"the fewest faults at no more cost than {literal(_goal(state).base.name)}"
+    window = _goal(state).base.window
     kept = (
         f"The sidebar's window of {window:,} tokens, its reserve and its pins stay as they are."
         if window
         else "It tries smaller windows too. The sidebar's reserve and pins stay as they are."
     )
     st.caption(f"Tries some hundreds of policies on {scope}, for {aim}. {kept} {remark}")
-    return is_asked
 
 
-def _users_window(state: State) -> int | None:
-    """A window that came with a policy loaded from the search is not one that the user set."""
-    kept: _Kept | None = state.kept.get("tuning")
-    if kept and state.policy in (kept.policy, *(point.policy for point in kept.tuning.points)):
-        return kept.window
-    return state.policy.window
+def show_search(
+    state: State, subject: Hashable, load: Callable[[], Sequence[Session]], window: int | None = None
+) -> None:
+    """Its progress or result. `window` goes into the policy that the user takes, unless that has its own."""
+    # The request stands until the logs are read, since a click may interrupt that.
+    if state.kept.get(_ASKED) == subject:
+        started = RunningSearch(subject, _goal(state), load())
+        state.drop_search()
+        state.running_search = started
+        started.start()
+        del state.kept[_ASKED]
+    if not (search := _search_of(state, subject)):
+        return
+    if search.is_alive():
+        _watch(search)
+    elif search.tuning:
+        _show_tuning(state, search.tuning, window, is_outdated=search.goal.settings != _goal(state).settings)
+    else:
+        st.warning(literal(search.failure))
 
 
-def _settings(state: State, subject: Hashable) -> Hashable:
-    """What a tuner's result depends on. A kept result is dropped when any of it changes."""
-    policy, goal = state.policy, (state.tune_against, state.fault_percent)
-    return subject, goal, _users_window(state), policy.ratios.output, policy.rules, state.assumptions
+def _search_of(state: State, subject: Hashable) -> RunningSearch | None:
+    search = state.running_search
+    return search if search and search.subject == subject else None
 
 
-def kept_tuning(state: State, subject: Hashable) -> Tuning | None:
-    kept: _Kept | None = state.kept.get("tuning")
-    return kept.tuning if kept and kept.settings == _settings(state, subject) else None
+def _goal(state: State) -> Goal:
+    """A policy that was loaded from the search is no new goal, and its window not one that the user set."""
+    base, search = policy_to_beat(state), state.running_search
+    if search and search.tuning and _loaded(state, search.tuning):
+        base = search.goal.base
+    limit = state.fault_percent / 100 if state.tune_against == "recording" else None
+    return Goal(base, limit, state.assumptions)
 
 
-def run_tuner(state: State, subject: Hashable, sessions: Sequence[Session]) -> Tuning:
-    bar = st.progress(0.0, "Replaying policies…")
-    shown = 0.0
-
-    def advance(share: float) -> None:
-        nonlocal shown
-        if share - shown >= 0.02:
-            shown = share
-            bar.progress(min(share, 1.0), f"Replaying policies… {share:.0%}")
-
-    window, policy = _users_window(state), policy_to_beat(state)
-    beat, limit = (None, state.fault_percent / 100) if state.tune_against == "recording" else (policy, None)
-    base = policy.replace(window=window)
-    tuning = tune(
-        sessions, base=base, beat=beat, fault_limit=limit, assumptions=state.assumptions, progress=advance
-    )
-    bar.empty()
-    state.kept["tuning"] = _Kept(_settings(state, subject), window, state.policy, tuning)
-    return tuning
+def _loaded(state: State, tuning: Tuning) -> Point | None:
+    known = [] if state.policy.as_recorded else [*tuning.frontier, *tuning.points, *tuning.presets]
+    return next((point for point in known if point.policy == state.policy), None)
 
 
-def show_tuning(state: State, tuning: Tuning, window: int | None = None) -> None:
-    """`window` is written into the policy that the user downloads, unless that has its own."""
-    st.markdown(prose(f"**{verdict(tuning)}** {' '.join(caveats(tuning))}"))
-    known = [*tuning.frontier, *tuning.points, *tuning.presets]
-    has_loaded_one = state.policy != state.kept["tuning"].policy
-    loaded = next((point for point in known if has_loaded_one and point.policy == state.policy), None)
+@st.fragment(run_every=_WATCH_SECONDS)
+def _watch(search: RunningSearch) -> None:
+    if not search.is_alive():
+        st.rerun()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.progress(
+            search.share, f"Replaying policies… {search.share:.0%}. It goes on if you look elsewhere."
+        )
+        st.button("Stop", on_click=search.stop, disabled=search.is_stop_asked)
+
+
+def _show_tuning(state: State, tuning: Tuning, window: int | None, *, is_outdated: bool) -> None:
+    outdated = ":orange[**The settings have changed since this search.**] " * is_outdated
+    st.markdown(prose(f"{outdated}**{verdict(tuning)}** {' '.join(caveats(tuning))}"))
+    is_untouched = state.running_search and state.policy == state.running_search.goal.base
+    loaded = None if is_untouched else _loaded(state, tuning)
     safest = tuning.frontier[-1] if tuning.frontier and not tuning.beat.totals.can_run else tuning.beat
     shown = loaded or tuning.winner or safest
     presets = [point for point in tuning.presets if point.totals.can_run]
@@ -190,7 +194,10 @@ def _show_point(state: State, tuning: Tuning, point: Point, window: int | None) 
         st.text(describe(point.policy))
         with st.container(horizontal=True):
             st.button("Load it", on_click=partial(_load, state, point), disabled=point.policy == state.policy)
-            show_policy_download(point.policy.sized(point.policy.window or window), "tuned-toml")
+            policy = point.policy.sized(point.policy.window or window)
+            show_policy_download(policy, "tuned-toml")
+            with st.popover("Save…"):
+                show_saving(state, policy)
         st.code(
             'policy = ctxviz.Policy.load("policy.toml")\nassembler = ctxviz.Assembler(policy, MODEL)\n'
             "prompt = assembler.step(messages)",
