@@ -60,7 +60,7 @@ def test_following_from_before_the_first_reply_disturbs_nothing(open_tab, port, 
         append(log, transcript(n_calls)[log.stat().st_size :].decode())
 
     def shows(n_calls):
-        expect(tab.widget("call").locator("input")).to_have_attribute("max", str(n_calls))
+        expect(tab.widget("call").locator("input").first).to_have_attribute("max", str(n_calls))
         tab.settle()
 
     def zoom():
