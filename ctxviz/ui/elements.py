@@ -132,7 +132,7 @@ def named_choice(
 
 
 def ticker(name: str, on_tick: Callable[[], None] | None = None) -> bool:
-    """A hidden button that page.js presses twice a second, but never during a redraw or a drag."""
+    """A hidden button that page.js presses after each short pause without a redraw or a drag."""
     return st.button(name, key=f"tick-{name}", on_click=on_tick)
 
 

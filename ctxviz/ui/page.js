@@ -27,8 +27,8 @@ window.ignoresDoubleClicks ??= (() => {
 // Play and Follow ask for their next redraw through hidden buttons. Streamlit's own timer would not wait for
 // the last redraw, and so skip calls, nor for the end of a drag, which a new chart or slider would cancel.
 window.ticks ??= (() => {
-    const MILLISECONDS = 500, DRAGGABLE = ".stPlotlyChart, .st-key-call";
-    let isPressed = false, lastAimed = 0;
+    const PAUSE_MS = 400, DRAGGABLE = ".stPlotlyChart, .st-key-call";
+    let isPressed = false, lastAimed = 0, lastBusy = 0;
     for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
         window.addEventListener(type, event => {
             isPressed = (event.buttons & 1) > 0;
@@ -37,12 +37,14 @@ window.ticks ??= (() => {
         }, true);
     }
     return setInterval(() => {
-        if (isPressed || !document.querySelector("[data-test-script-state=notRunning]")) return;
-        const [play, follow] = ["play", "follow"].map(name => document.querySelector(`.st-key-tick-${name} button`));
+        const now = performance.now(), button = name => document.querySelector(`.st-key-tick-${name} button`);
+        if (isPressed || !document.querySelector("[data-test-script-state=notRunning]")) lastBusy = now;
+        if (PAUSE_MS > now - lastBusy) return;
+        lastBusy = now;
         // A frame of Play also takes in what a followed log has gained.
-        if (play) play.click();
-        else if (performance.now() - lastAimed > MILLISECONDS) follow?.click();
-    }, MILLISECONDS);
+        if (button("play")) button("play").click();
+        else if (now - lastAimed > PAUSE_MS) button("follow")?.click();
+    }, PAUSE_MS / 4);
 })();
 
 // Streamlit makes a chart anew whenever its figure changes, so the zoom is noted and put back.
