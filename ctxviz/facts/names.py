@@ -23,6 +23,8 @@ _MOST_ELEMENTS = 20
 _CODEX_REQUEST = "## My request for Codex:"
 """It follows the list of attached files."""
 _ID = re.compile(r"[0-9a-f]{8}", re.IGNORECASE)
+_UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-")
+"""What OpenCode calls a session until it has a title."""
 _UNNAMED = re.compile(r"(?:main|conversation|(?:sub-?)?agent|side call)(?: \(?\d+\)?)?", re.IGNORECASE)
 _NUMBER = re.compile(r" \(\d+\)$")
 _TYPE_KEYS = ("subagent_type", "agent_type", "agent_name")
@@ -32,8 +34,11 @@ _SAYS_LITTLE = re.compile(r"[\d\W_]*|[0-9a-f-]{4,}|\.?(?:worktrees?|claude|codex
 
 
 def session_title(session: Session, length: int = NAME_LENGTH) -> str:
-    """The user's first real words; without any, the log's name, or its format and day."""
-    names = chain(map(_first_words, session.threads), [] if _ID.search(session.name) else [session.name])
+    """The agent's title for it, else the user's first real words, the log's name, or its format and day."""
+    titles = [] if _UNTITLED.match(session.title) else [session.title]
+    names = chain(
+        titles, map(_first_words, session.threads), [] if _ID.search(session.name) else [session.name]
+    )
     began = next((call.time for thread in session.threads for call in thread.calls if call.time), 0)
     day = f" of {datetime.fromtimestamp(began, UTC):%Y-%m-%d}" if 0 < began < 2**33 else ""
     return next(filter(None, (_line(name, length) for name in names)), f"A {session.format} session{day}")

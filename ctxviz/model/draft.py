@@ -77,3 +77,4 @@ class SessionDraft:
     name: str = ""
     format: str = ""
     warnings: list[str] = field(default_factory=list)
+    title: str = ""

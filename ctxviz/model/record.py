@@ -232,6 +232,8 @@ class Session:
     """What was skipped or mended in reading it."""
     assumed_model: str = ""
     """The model that was filled in for calls that name none; empty if none was."""
+    title: str = ""
+    """What the agent or its user called the session, if the log has it."""
     memo: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
 
     def __post_init__(self) -> None:

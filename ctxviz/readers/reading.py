@@ -158,7 +158,9 @@ class Reading:
             )
         warnings = _warnings(list(self.sizes), notes)
         about = draft.id, draft.project, draft.name, format
-        return Session(tuple(threads), *about, warnings=warnings, assumed_model=assumed_model)
+        return Session(
+            tuple(threads), *about, warnings=warnings, assumed_model=assumed_model, title=draft.title
+        )
 
 
 def capped(warnings: list[str], n_more: int = 0) -> list[str]:

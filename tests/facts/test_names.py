@@ -5,6 +5,7 @@ import pytest
 import ctxviz
 from ctxviz.facts.names import project_names, session_title, thread_titles
 from ctxviz.model import Block, Call, Kind, Session, Slot, Span, Thread
+from ctxviz.store import Store
 
 KEY = "sk-ant-api03-Zk9QxW7vB2nM4cR8tY1uL5pD"
 
@@ -28,6 +29,26 @@ def thread(*texts, name="main", reply=(), **about):
 )
 def test_a_session_is_named_by_the_users_first_real_words(texts):
     assert session_title(Session((thread(*texts),))) == "Fix the login"
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("claude-code/v2.1.126-625k.jsonl", "Add progress and throughput indicators"),
+        ("claude-code/v2.1.219-fork-a.jsonl", "Website redesign proposals"),
+        ("opencode/v1.2.27-error-task.json", "Replace entire with go run command"),
+    ],
+)
+def test_the_agents_own_title_comes_first_and_is_stored(corpus, tmp_path, name, title):
+    assert session_title(ctxviz.load(corpus / name)) == title
+    with Store(f"sqlite:///{tmp_path}/store.db") as store:
+        store.import_paths([corpus / name])
+        [row] = store.search().rows
+        assert session_title(store.load(row.id)) == title
+
+
+def test_a_title_that_is_only_a_date_is_passed_over():
+    assert session_title(Session((thread("Go"),), title="New session - 2026-03-01T10:00:00Z")) == "Go"
 
 
 def test_a_session_with_no_words_is_never_named_by_an_id():

@@ -28,6 +28,7 @@ def read(file: LogFile) -> SessionDraft:
     def add(document: Json) -> None:
         session.threads += _threads(document, file)
         session.id = session.id or as_text(document.get("id"))
+        session.title = session.title or as_text(document.get("title"))
         for tree in objects_in(dig(document, "env", "initial", "trees"))[:1]:
             session.project = unquote(as_text(tree.get("uri")).removeprefix("file://"))
 

@@ -70,7 +70,9 @@ def read(file: LogFile) -> SessionDraft:
             session.thread.spawned_by = spawners.get(as_text(session.info.get("id")), "")
     info = sessions[0].info
     project = info.get("directory") or dig(info, "location", "directory")
-    return SessionDraft(threads, id=as_text(info.get("id")), project=as_text(project))
+    return SessionDraft(
+        threads, id=as_text(info.get("id")), project=as_text(project), title=as_text(info.get("title"))
+    )
 
 
 def _is_own(message: Json) -> bool:

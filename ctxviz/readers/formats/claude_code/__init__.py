@@ -50,7 +50,11 @@ def read(file: LogFile) -> Iterator[SessionDraft]:
         threads = [main.thread, *_agent_threads(main, agents, spawned)]
         transcript.totals.apply(threads)
         yield SessionDraft(
-            threads, transcript.session_id, transcript.project, warnings=transcript.totals.warnings
+            threads,
+            transcript.session_id,
+            transcript.project,
+            warnings=transcript.totals.warnings,
+            title=transcript.custom_title or transcript.ai_title,
         )
 
 

@@ -112,6 +112,8 @@ class Record(Struct, rename="camel", gc=False):
     streamed_parent: Any = field(default=UNSET, name="parent_tool_use_id")
     """What `--output-format stream-json` writes in place of `isSidechain`."""
     streamed_session: Any = field(default=None, name="session_id")
+    ai_title: Any = None
+    custom_title: Any = None
     # A stream's `result` has these.
     usage: Any = None
     model_usage: Any = None

@@ -56,6 +56,7 @@ class Transcript:
         self.file = file
         self.session_id = ""
         self.project = ""
+        self.custom_title = self.ai_title = ""
         self.version: Version = ()
         """Of Claude Code, when the file was begun."""
         self.spawned: dict[str, str] = {}
@@ -125,6 +126,9 @@ class Transcript:
             self.file.skip(record.type)
         elif record.type == "result" and record.uuid not in self._uuids:
             self.totals.add(record)
+        elif fill is None:
+            self.custom_title = as_text(record.custom_title) or self.custom_title
+            self.ai_title = as_text(record.ai_title) or self.ai_title
         uuid, parent = record.uuid, record.parent_uuid
         if type(uuid) is not str:
             uuid = as_text(uuid)
