@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ctxviz.live.pydantic_ai import PydanticAICapability as PydanticAICapability
     from ctxviz.model import CtxvizError, LogError, PolicyError, Session
     from ctxviz.readers import load, load_all
+    from ctxviz.store.summaries import summary
 
 __all__ = [
     "Assembler",
@@ -42,6 +43,7 @@ __all__ = [
     "load_all",
     "replay",
     "stages",
+    "summary",
 ]
 
 _HOMES = {
@@ -54,6 +56,7 @@ _HOMES = {
     "live": ("Assembler", "CallLog", "ContextOverflowError", "Dropped", "Prompt"),
     "model": ("CtxvizError", "LogError", "PolicyError", "Session"),
     "readers": ("load", "load_all"),
+    "store.summaries": ("summary",),
 }
 
 _EXTRAS = {

@@ -3,7 +3,6 @@
 import hashlib
 import random
 from collections.abc import Callable, Iterator
-from datetime import date, timedelta
 from functools import partial
 from itertools import count
 
@@ -16,6 +15,7 @@ from benchmarks.speed.readers import warm_up
 from benchmarks.speed.table import Measure, Row, growth, growths
 from ctxviz import Session, load, replay
 from ctxviz.store import Filter, Store
+from ctxviz.store.ledgers import decode_accounts, decode_calls, ledger_of
 from ctxviz.store.preparing import Prepared, prepare
 from tests.store.logs import chat, read, transcript
 
@@ -27,13 +27,16 @@ WORDS = ["fix", "parser", "add", "tests", "cache", "the", "login"]
 
 def variant(template: Prepared, number: int) -> Prepared:
     """Another day, project and title. One in ten is a fork of the one before, and shares half its calls."""
-    chance, day = random.Random(number), str(date(2026, 1, 1) + timedelta(number % 365))
-    log, figures = template.log, template.figures
+    chance, log, figures = random.Random(number), template.log, template.figures
     owners = [number - (number % 10 == 1 and index < CALLS / 2) for index in range(CALLS)]
     marks = [number * CALLS + index for index in range(CALLS)]
-    calls = [c._replace(day=day, key=owners[index] * CALLS + index) for index, c in enumerate(figures.calls)]
-    names = {"billed": lambda _: day, "file": lambda name: f"/{number % 200}{name}"}
-    tallies = [replace(t, name=names.get(t.topic, str)(t.name)) for t in figures.tallies]
+    calls = [c._replace(key=owners[index] * CALLS + index) for index, c in enumerate(figures.calls)]
+    [tallies], [account] = decode_calls(figures.ledger.calls), decode_accounts(figures.ledger.accounts)
+    tallies = [replace(tally, time=(tally.time or 0) + number % 365 * 86_400) for tally in tallies]
+    account = account._replace(
+        names=tuple(name.replace("/app", f"/{number % 200}") for name in account.names)
+    )
+    ledger = ledger_of("claude-code", [[call.key for call in calls]], [tallies], [account])
     title = " ".join(chance.choices(WORDS, k=20))
     headline = figures.headline._replace(
         agent_id=str(number),
@@ -41,12 +44,13 @@ def variant(template: Prepared, number: int) -> Prepared:
         search_text=title,
         project=f"/{number % 40}",
         started=1.7e9 + chance.random() * 3e7,
+        findings=0,
         cost=chance.random() * 20,
     )
     return template._replace(
         log=log._replace(digest=hashlib.sha256(b"%d" % number).hexdigest()),
         figures=figures._replace(
-            headline=headline, calls=calls, tallies=tallies, marks=marks, last_mark=marks[-1]
+            headline=headline, calls=calls, ledger=ledger, marks=marks, last_mark=marks[-1]
         ),
     )
 
@@ -60,6 +64,7 @@ def _answers(inputs: Inputs, store: Store) -> dict[str, Measure]:
         ),
         "Overview of all": lambda: store.overview(Filter(text=" " * next(fresh))),
         "Overview of three quarters": lambda: store.overview(Filter(cost=(5, 100 + next(fresh)))),
+        "Overview by file": lambda: store.overview(Filter(text=" " * next(fresh)), "file"),
         "A repeated question": store.overview,
     }
 

@@ -78,7 +78,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Calls that forks share count once, here and in every other figure."""
     replayed_sessions: int
     cost_usd: float | None
-    """From reported usage, and modelled for calls that report none. None if no call has a price."""
+    """From reported usage, and modelled for sessions that report none. None if no call has a price."""
     modelled_cost_usd: float | None
     """The replay of the agent as it is set today, which every saving is measured against."""
     actions: list[Action]

@@ -11,9 +11,10 @@ from ctxviz.advice.caching import BreakExample, BreakKind, bought_lifetime, brea
 from ctxviz.advice.comparison import Spending
 from ctxviz.advice.prefix import Part, shown_parts, used_parts
 from ctxviz.analysis.assumptions import Assumptions
-from ctxviz.analysis.cost import billed_cost, modelled_cost
 from ctxviz.analysis.findings.audience import READY_MADE, agent_of
-from ctxviz.model import Floats, Session, Thread, Timeline
+from ctxviz.analysis.run import Run, replay
+from ctxviz.analysis.shares import is_billed
+from ctxviz.model import Floats, Session, Timeline
 from ctxviz.model.columns import call_times
 from ctxviz.model.index import CallKeys, call_keys
 from ctxviz.providers import thread_window
@@ -81,11 +82,12 @@ def profile_of(session: Session, assumptions: Assumptions) -> Profile:
     lifetimes: dict[str, int] = {
         thread.role: seconds for thread in threads if (seconds := bought_lifetime(thread)) is not None
     }
+    recorded = replay(session, "recorded", assumptions=assumptions)
     return Profile(
         agent=name,
         project=session.project,
         keys=call_keys(session),
-        per_call=[_per_call(thread, assumptions) for thread in threads],
+        per_call=[_per_call(run, is_billed(recorded)) for run in recorded.threads],
         model=main_model(main),
         window=thread_window(main).tokens,
         peak=Timeline.recorded(main).peak,
@@ -99,8 +101,6 @@ def profile_of(session: Session, assumptions: Assumptions) -> Profile:
     )
 
 
-def _per_call(thread: Thread, assumptions: Assumptions) -> Floats:
-    recorded, usd = Timeline.recorded(thread), billed_cost(thread, assumptions).per_call
-    if np.isnan(usd).any():
-        usd = np.where(np.isnan(usd), modelled_cost(recorded, assumptions).per_call, usd)
-    return np.array([usd, call_times(thread), recorded.prompt_tokens])
+def _per_call(run: Run, has_usage: bool) -> Floats:
+    usd = (run.billed if has_usage else run.cost).per_call
+    return np.array([usd, call_times(run.thread), run.timeline.prompt_tokens])

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ctxviz.analysis.amounts import PARTS
 from ctxviz.model import Flags, Floats, Ints, sum_between
@@ -70,7 +71,8 @@ class Account(NamedTuple):
         parts[_OTHER] = rest * (np.abs(rest) > _ROUNDING * self.total)
         return parts
 
-    def rows(self, by: By, counted: Flags | bool = True) -> list[Share]:
+    def rows(self, by: By, counted: ArrayLike = True) -> list[Share]:
+        counted = np.asarray(counted, np.bool_)
         new, carrying, *of_breaks = (charge.per_span(counted) for charge in self.charges)
         breaks = np.sum(of_breaks, axis=0)
         before = np.append(0, (np.ones(len(self.total)) * counted).cumsum())

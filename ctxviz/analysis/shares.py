@@ -97,5 +97,6 @@ def _subjects(thread: Thread) -> tuple[tuple[str, ...], Ints]:
     """The names of tools and files, and each recorded span's two, then those of a policy's own text."""
     numbers = {"": 0}
     labels = (label_of(thread, span.source) for span in thread.spans)
-    pairs = [[numbers.setdefault(name, len(numbers)) for name in (each.tool, each.file)] for each in labels]
+    named = ((label.tool, label.file.replace("\\", "/")) for label in labels)
+    pairs = [[numbers.setdefault(name, len(numbers)) for name in both] for both in named]
     return tuple(numbers), np.array([*pairs, [0, 0]], np.int64)

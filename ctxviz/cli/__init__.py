@@ -12,6 +12,7 @@ import typer
 
 COMMANDS = {
     "open": "dashboard:open_dashboard",
+    "summary": "summary:summary",
     "report": "report:report",
     "replay": "report:replay",
     "tune": "tune:tune",

@@ -10,16 +10,18 @@ from typer import Argument, Option
 
 from ctxviz.advice import advisor
 from ctxviz.advice.comparison import Comparison
-from ctxviz.advice.plans import Plan
+from ctxviz.advice.plans import Action, Advice, Plan
 from ctxviz.advice.survey import Source
 from ctxviz.advice.tables import SAVINGS_BASIS, curve_table, left_out_table, periods_table, prefix_table
+from ctxviz.analysis.assumptions import Price
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.cli import options
 from ctxviz.cli.sources import sessions_or_paths
 from ctxviz.cli.terminal import print_items, print_json, progress_bar, say, say_verbatim
+from ctxviz.errors import with_formats_once
 from ctxviz.model import CtxvizError, Session
 from ctxviz.readers import sources_of
-from ctxviz.readers.detection import with_formats_once
+from ctxviz.report.overviews import ADVICE_NOTE, MOST_ACTIONS, TopAction, TopAdvice
 from ctxviz.tune.executors import make_executor
 
 if TYPE_CHECKING:
@@ -48,18 +50,7 @@ def advise(
 ) -> None:
     """Say what to change in your agent, and what each change saves. No file of the agent's is edited."""
     moment, prices = None if changed is None else _moment(changed), options.assumptions_from(price).prices
-    sources: Sequence[Source] = sources_of(sessions_or_paths(paths, model)) if paths else _stored()
-    workers = make_executor(scheduler) if scheduler or len(sources) >= _FEWEST_TO_SHARE else nullcontext()
-    with workers as executor, progress_bar("Weighing changes") as progress:
-        advice = advisor.advise(
-            sources,
-            prices=prices,
-            changed=moment,
-            sample=sample or None,
-            model=model,
-            executor=executor,
-            progress=progress,
-        )
+    advice = weighed(paths or [], scheduler, prices=prices, changed=moment, sample=sample, model=model)
     for reason in with_formats_once(advice.refused):
         say(f"Left out: {reason}", "yellow", to_stderr=True)
     if as_json:
@@ -74,6 +65,47 @@ def advise(
         say("Some days after a change, `ctxviz advise --changed DATE` tells whether it worked.", "dim")
 
 
+def weighed(
+    paths: list[str],
+    scheduler: str | None = None,
+    *,
+    prices: Sequence[Price] = (),
+    changed: datetime | None = None,
+    sample: int = advisor.SAMPLE,
+    model: str | None = None,
+) -> Advice:
+    """The store keeps the head of its own usual advice, for `ctxviz summary`."""
+    stored, contents = ([], "") if paths else _stored()
+    sources: Sequence[Source] = sources_of(sessions_or_paths(paths, model)) if paths else stored
+    workers = make_executor(scheduler) if scheduler or len(sources) >= _FEWEST_TO_SHARE else nullcontext()
+    with workers as executor, progress_bar("Weighing changes") as progress:
+        advice = advisor.advise(
+            sources,
+            prices=prices,
+            changed=changed,
+            sample=sample or None,
+            model=model,
+            executor=executor,
+            progress=progress,
+        )
+    if stored and not (prices or changed) and sample == advisor.SAMPLE:
+        _store().keep(ADVICE_NOTE, top_of(advice), contents)
+    return advice
+
+
+def top_of(advice: Advice) -> list[TopAdvice]:
+    def top(plan: Plan, action: Action) -> TopAction:
+        figures = action.saving_usd, action.saving_share, action.fault_calls_added
+        return TopAction(action.id, action.title, *figures, f"It {plan.saving_of(action)}. {action.evidence}")
+
+    return [
+        TopAdvice(
+            plan.agent, plan.title, plan.verdict, [top(plan, each) for each in plan.actions[:MOST_ACTIONS]]
+        )
+        for plan in advice.plans
+    ]
+
+
 def _moment(text: str) -> datetime:
     try:
         return datetime.fromisoformat(text)
@@ -83,16 +115,18 @@ def _moment(text: str) -> datetime:
         ) from None
 
 
-def _stored() -> list[Source]:
+def _stored() -> tuple[list[Source], str]:
+    """Its sessions, and its `contents` from before they were listed."""
     from ctxviz.store import Store
 
     with Store() as store:
-        if not (rows := store.search(limit=None).rows):
+        contents = store.contents()
+        if not (ids := store.ids()):
             raise CtxvizError(
                 f"no session is kept in {store.location}; name a log, or run `ctxviz import --discover`"
             )
     _store.cache_clear()
-    return [partial(_load, row.id) for row in rows]
+    return [partial(_load, id) for id in ids], contents
 
 
 def _load(id: str) -> Session:

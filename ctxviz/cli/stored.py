@@ -1,6 +1,6 @@
 """`ctxviz import`, `list` and `delete`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -11,11 +11,14 @@ from typer import Argument, Exit, Option
 from ctxviz.analysis.amounts import counted, dollars
 from ctxviz.cli.options import AsJson, Model, Scheduler
 from ctxviz.cli.terminal import BAD_INPUT, inert, print_json, print_table, progress_bar, say
-from ctxviz.errors import CtxvizError
+from ctxviz.errors import CtxvizError, with_formats_once
 from ctxviz.report.masking import shortened
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from ctxviz.store import ImportReport, SessionRow, Store
+    from ctxviz.store.glance import Glance
 
 _TITLE_WIDTH = 40
 
@@ -34,18 +37,41 @@ def import_logs(
     as_json: AsJson = False,
 ) -> None:
     """Keep logs in the store. Exits 2 if every file was refused."""
-    from ctxviz.tune.executors import make_executor
+    report = import_and_tell(
+        paths or [], discover, replace, model, scheduler, to_stderr=False, as_json=as_json
+    )
+    if report.refused and not (report.added or report.updated or report.unchanged):
+        raise Exit(BAD_INPUT)
 
-    wanted = [*(paths or []), *(_discovered() if discover else [])]
+
+def import_and_tell(
+    paths: list[Path],
+    discover: bool,
+    replace: bool = False,
+    model: str | None = None,
+    scheduler: str | None = None,
+    *,
+    to_stderr: bool,
+    as_json: bool = False,
+) -> "ImportReport":
+    from ctxviz.store.glance import Glance
+
+    wanted = [*paths, *(_discovered() if discover else [])]
     if not wanted:
         raise CtxvizError(
             "none of the agents' usual folders exists" if discover else "name a file or folder, or --discover"
         )
-    with _opened_store() as store, make_executor(scheduler) as executor, progress_bar("Importing") as show:
-        report = store.import_paths(wanted, executor, lambda share, _: show(share), model, replace)
-    _print_report(report, store.location, as_json)
-    if report.refused and not (report.added or report.updated or report.unchanged):
-        raise Exit(BAD_INPUT)
+    with Glance() as glance:
+        report = None if replace or scheduler or glance.needs_care() else glance.unchanged(wanted, model)
+    if report is None:
+        from ctxviz.tune.executors import make_executor
+
+        with make_executor(scheduler) as executor, _opened_store() as store:
+            _bring_up_to_date(store, executor)
+            with progress_bar("Importing") as show:
+                report = store.import_paths(wanted, executor, lambda share, _: show(share), model, replace)
+    _print_report(report, glance.location, as_json, to_stderr)
+    return report
 
 
 def list_sessions(
@@ -59,9 +85,13 @@ def list_sessions(
 ) -> None:
     """Show the stored sessions."""
     from ctxviz.store import Filter
+    from ctxviz.tune.executors import make_executor
 
-    with _opened_store() as store:
-        _bring_up_to_date(store)
+    with _opened_store() as store, make_executor() as executor:
+        _bring_up_to_date(store, executor)
+        if sort == "findings" or not (search or limit):
+            with progress_bar("Counting findings") as show:
+                store.count_findings(None, executor, lambda share, _: show(share))
         page = store.search(Filter(text=search), sort, not ascending, limit)
     if as_json:
         print_json(page.rows)
@@ -92,6 +122,25 @@ def delete(id: Annotated[str, Argument(metavar="ID", help="As `ctxviz list` show
 
 
 @contextmanager
+def up_to_date_store() -> Iterator["Glance"]:
+    """With no reader loaded, unless a stored log needs one."""
+    from ctxviz.store.glance import Glance
+
+    with Glance() as glance:
+        if glance.needs_care():
+            from ctxviz.tune.executors import make_executor
+
+            with _opened_store() as store, make_executor() as executor:
+                _bring_up_to_date(store, executor)
+        yield glance
+
+
+def say_refusals(lead: str, errors: Iterable[CtxvizError]) -> None:
+    for reason in with_formats_once(map(str, errors)):
+        say(f"{lead} {reason}", to_stderr=True)
+
+
+@contextmanager
 def _opened_store() -> Iterator["Store"]:
     """Shows the progress of any cleaning, and ends by naming the stored logs that have a problem."""
     from ctxviz.store import Store
@@ -114,24 +163,20 @@ def _discovered() -> list[Path]:
     return folders
 
 
-def _bring_up_to_date(store: "Store") -> None:
+def _bring_up_to_date(store: "Store", executor: "Executor") -> None:
     if not store.outdated():
         return
     from ctxviz.store import StoreError
-    from ctxviz.tune.executors import make_executor
 
     try:
-        with make_executor() as executor, progress_bar("Updating figures") as show:
+        with progress_bar("Updating figures") as show:
             store.rebuild(executor, lambda share, _: show(share))
     except StoreError as failure:
         say(f"Some figures are from an earlier release, and could not be updated: {failure}", to_stderr=True)
 
 
-def _print_report(report: "ImportReport", location: str, as_json: bool) -> None:
-    from ctxviz.readers.detection import with_formats_once
-
-    for reason in with_formats_once(map(str, report.refused)):
-        say(f"Refused {reason}", to_stderr=True)
+def _print_report(report: "ImportReport", location: str, as_json: bool, to_stderr: bool) -> None:
+    say_refusals("Refused", report.refused)
     for copy in report.edited:
         say(f"{copy.notice} To erase that text, import this file alone with --replace.", to_stderr=True)
     outcomes = vars(report) | {
@@ -141,7 +186,7 @@ def _print_report(report: "ImportReport", location: str, as_json: bool) -> None:
     if as_json:
         print_json(outcomes)
     else:
-        say(f"{report.summary()}. Kept in {location}.")
+        say(f"{report.summary()}. Kept in {location}.", to_stderr=to_stderr)
 
 
 def _cells(row: "SessionRow") -> list[object]:
@@ -157,5 +202,5 @@ def _cells(row: "SessionRow") -> list[object]:
         marked(dollars(row.cost), row.cost_basis),
         marked(f"{row.peak:,}", row.peak_basis),
         "unknown" if row.hit_rate is None else marked(f"{row.hit_rate:.0%}", row.hit_rate_basis),
-        row.findings,
+        "unknown" if row.findings is None else row.findings,
     ]

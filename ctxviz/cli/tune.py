@@ -13,8 +13,8 @@ from ctxviz.cli.destinations import POLICY, Destination
 from ctxviz.cli.sources import sessions_or_paths
 from ctxviz.cli.terminal import print_json, print_table, progress_bar, say
 from ctxviz.engine import DEFAULT_POLICY, Policy
+from ctxviz.errors import with_formats_once
 from ctxviz.readers import sources_of
-from ctxviz.readers.detection import with_formats_once
 from ctxviz.report.verdicts import SAME_AGENT, fault_range
 from ctxviz.tune import TIME_LIMIT, Point, Tuning, results, tuner
 from ctxviz.tune.executors import make_executor

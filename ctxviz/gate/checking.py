@@ -13,12 +13,12 @@ from ctxviz.analysis.breaks import Cause
 from ctxviz.analysis.findings import SEVERITIES, Finding, session_findings
 from ctxviz.analysis.run import replay
 from ctxviz.engine import Policy
+from ctxviz.errors import SUPPORTED
 from ctxviz.gate.baseline import Entry, Tolerances, partners, regressions, saved_entries
 from ctxviz.gate.measures import Gauge, Measure, file_of, public_thread_name
 from ctxviz.gate.verdict import FORMAT_VERSION, Checked, Judgement, Verdict, judged, worst
 from ctxviz.model import CtxvizError, LogError, Session
 from ctxviz.readers import read_paths
-from ctxviz.readers.formats import SUPPORTED
 from ctxviz.report.masking import masked, masked_data, masker_of
 
 Log = Session | str | PathLike[str]

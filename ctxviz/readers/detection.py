@@ -2,7 +2,6 @@
 
 import glob
 from codecs import BOM_UTF8
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -12,9 +11,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ctxviz.dialects.decoding import as_list, as_text, dig
+from ctxviz.errors import SUPPORTED
 from ctxviz.model import LogError
 from ctxviz.readers.files import DAMAGE, LogFile
-from ctxviz.readers.formats import FINDS_ITS_PARTS, FOLDER_FILES, FOLDER_FORMATS, FORMATS, SUPPORTED
+from ctxviz.readers.formats import FINDS_ITS_PARTS, FOLDER_FILES, FOLDER_FORMATS, FORMATS
 from ctxviz.readers.inputs.sources import Disk, is_container
 from ctxviz.readers.misreads import other_encoding, unread_format
 
@@ -52,13 +52,6 @@ class Unsupported(NotALog):
 
     def briefly(self) -> LogError:
         return LogError(str(self).removesuffix(f". {SUPPORTED}"))
-
-
-def with_formats_once(refusals: Iterable[str]) -> list[str]:
-    """The refusals, of which only the first to list the supported formats still does."""
-    lines = list(refusals)
-    first = next((at for at, line in enumerate(lines) if line.endswith(SUPPORTED)), 0)
-    return lines[: first + 1] + [line.removesuffix(f". {SUPPORTED}") for line in lines[first + 1 :]]
 
 
 class Format(NamedTuple):

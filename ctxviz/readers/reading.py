@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ctxviz.errors import SUPPORTED, with_formats_once
 from ctxviz.model import LogError, Session, SessionDraft, ThreadDraft
-from ctxviz.readers.detection import Format, detect, with_formats_once
+from ctxviz.readers.detection import Format, detect
 from ctxviz.readers.files import DAMAGE, LogFile, ReadAgain, Trail
-from ctxviz.readers.formats import SUPPORTED
 from ctxviz.readers.inputs.limits import MAX_WARNINGS
 from ctxviz.readers.misreads import other_encoding, unread_usage
 from ctxviz.tokens import Sizer

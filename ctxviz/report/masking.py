@@ -268,7 +268,7 @@ def _around_random_runs(text: str) -> Iterator[Stretch]:
 
 def _long_runs(text: str) -> Iterable[Stretch]:
     """Of ASCII letters and digits."""
-    if len(text) < _LONGEST_KEY:
+    if len(text) < 10 * _LONGEST_KEY:
         return (run.span() for run in _LONG_RUN.finditer(text))
     import numpy as np
 

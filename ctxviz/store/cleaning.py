@@ -4,10 +4,7 @@ Each log has a transaction of its own, and the store notes what is left to do. S
 done by two processes at once.
 """
 
-import gzip
-from functools import partial
-from io import BytesIO
-from typing import IO, Any, cast
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, Row, func, or_, select, update
@@ -20,18 +17,17 @@ from ctxviz.readers.inputs.sources import upload_requests
 from ctxviz.readers.loading import Progress, read_stored
 from ctxviz.store import writing
 from ctxviz.store.database import Database, storable
-from ctxviz.store.packing import PackedFile, PackedLog, is_intact, pack, unpack
-from ctxviz.store.schema import chunks, records, sessions, state
+from ctxviz.store.packing import PackedLog, is_intact, pack, unpack
+from ctxviz.store.schema import IS_WAITING, chunks, records, sessions, state
 from ctxviz.store.scrubbing import Scrubber, has_only_listed_fields
 
-_IS_WAITING = ~sessions.c.is_clean & (sessions.c.left_because == "")
 _ERROR_EVENTS = ("api_error", "context_overflow")
 
 
 def clean(database: Database, progress: Progress | None) -> None:
     """Raises StoreError if there is work to do and the store cannot be written."""
     with database.reading() as connection:
-        numbers = connection.scalars(select(sessions.c.number).where(_IS_WAITING).order_by("number")).all()
+        numbers = connection.scalars(select(sessions.c.number).where(IS_WAITING).order_by("number")).all()
     if numbers:
         # A read-only store fails here, before any log is read.
         with database.writing():
@@ -51,7 +47,7 @@ def notices(connection: Connection) -> list[str]:
     """A sentence for each session that was left uncleaned or cannot be opened, and for unfinished work."""
     query = select(sessions).where(or_(sessions.c.left_because != "", sessions.c.failure != ""))
     found = [_notice(row) for row in connection.execute(query.order_by(sessions.c.number))]
-    if n_waiting := connection.scalar(select(func.count()).where(_IS_WAITING)):
+    if n_waiting := connection.scalar(select(func.count()).where(IS_WAITING)):
         found.append(f"Yet to be cleaned of credentials: {counted(n_waiting, 'stored log')}.")
     elif connection.scalar(select(state.c.has_old_bytes)):
         found.append("What was cleaned out of stored logs will be erased when the store is next opened.")
@@ -65,7 +61,7 @@ def _cleaned(log: PackedLog, stored_format: str) -> PackedLog:
     main = upload_requests(log.files[:1], MAX_PATH_BYTES)[0].files[0]
     main.is_stored = True
     format = detect(main).name
-    if all(has_only_listed_fields(_opened(file), format) for file in log.files):
+    if all(has_only_listed_fields(file.open(), format) for file in log.files):
         return log
     loaded = read_stored(log.files, log.assumed_model or None)
     if loaded.refused:
@@ -75,7 +71,7 @@ def _cleaned(log: PackedLog, stored_format: str) -> PackedLog:
     [session] = loaded.sessions
     if session.format != stored_format:
         raise LogError(f"it was stored as {stored_format}, but reads as {session.format}")
-    sources = [SourceFile(file.name, partial(_opened, file)) for file in log.files]
+    sources = [SourceFile(file.name, file.open) for file in log.files]
     copy = pack(session, sources, Scrubber(session), log.assumed_model)._replace(name=log.name)
     if _reading(unpack(copy)) != _reading(session):
         raise LogError("it would read differently with only the fields that may be kept")
@@ -106,7 +102,7 @@ def _clean_session(database: Database, row: Row[Any], log: PackedLog) -> None:
 
 def _waiting_row(connection: Connection, number: int) -> Row[Any] | None:
     """None if another process has cleaned or deleted the session."""
-    return connection.execute(select(sessions).where(sessions.c.number == number, _IS_WAITING)).first()
+    return connection.execute(select(sessions).where(sessions.c.number == number, IS_WAITING)).first()
 
 
 def _free_digest(connection: Connection, log: PackedLog, id: str) -> str:
@@ -125,10 +121,6 @@ def _erase_old_bytes(database: Database) -> None:
     database.rewrite_on_server(chunks, records)
     with database.writing() as (connection, _):
         connection.execute(update(state).values(has_old_bytes=False))
-
-
-def _opened(file: PackedFile) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(BytesIO(file.data)))
 
 
 def _reading(session: Session) -> bytes:

@@ -32,7 +32,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
 
-from ctxviz.model import CtxvizError
+from ctxviz.errors import CtxvizError
 from ctxviz.store.schema import FORMAT_VERSIONS, VERSION_TABLE, state
 
 _DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "postgres": "postgresql+psycopg"}

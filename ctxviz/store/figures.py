@@ -1,44 +1,35 @@
-"""The figures that the store derives from a session: its headline, its calls, and their sums."""
+"""The figures that the store derives from a session: its headline, its calls and its ledger."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from itertools import chain, count
 from math import isnan
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from ctxviz.analysis import findings
-from ctxviz.analysis.bill import ranked_items, split_bill, split_billed
+from ctxviz.analysis.accounts import Account
 from ctxviz.analysis.breaks import find_breaks
 from ctxviz.analysis.cache import reported_hit_rate
+from ctxviz.analysis.cost import billed_tokens, is_in_total
+from ctxviz.analysis.findings.audience import agent_of
 from ctxviz.analysis.run import Replay, Run, replay
+from ctxviz.analysis.shares import account_of, bills_of, is_billed
 from ctxviz.facts.names import session_title
+from ctxviz.facts.tool_calls import resolve
 from ctxviz.model import Session
 from ctxviz.model.index import call_keys, content_marks, stable_hash
 from ctxviz.report.masking import shortened
 from ctxviz.store.database import storable
+from ctxviz.store.ledgers import AMOUNTS, Basis, Ledger, Tally, ledger_of
+from ctxviz.store.schema import UNCOUNTED
 
 SEVERITIES = ("", *findings.SEVERITIES)
 TITLE_LENGTH = 200
 SPARKLINE_POINTS = 32
-MOST_PER_SESSION = 30
-"""A session's tallies name at most this many tools, and this many files."""
-
-Topic = Literal["billed", "modelled", "unpriced", "cause", "tool", "file"]
-"""What a tally counts. The first three count calls, and such a tally's name is their day."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-
-
-class Tally(Struct, array_like=True, gc=False):
-    topic: Topic
-    name: str
-    times: int
-    tokens: int
-    cost: float
 
 
 class CallFigures(NamedTuple):
@@ -78,7 +69,7 @@ class Figures(NamedTuple):
     headline: Headline
     sparkline: list[int]
     calls: list[CallFigures]
-    tallies: list[Tally]
+    ledger: Ledger
     marks: list[int]
     """The `content_marks` of `calls`."""
     last_mark: int
@@ -87,70 +78,73 @@ class Figures(NamedTuple):
 
 def figures_of(session: Session, digest: str) -> Figures:
     """`digest` is its log's. It gives the calls that no other log can share a key of their own."""
-    recorded = replay(session, "recorded")
-    headline, numbers = _headline(recorded), count()
-    keys = [[key or stable_hash(digest, next(numbers)) for key in of_run] for of_run in call_keys(session)]
+    recorded, numbers = replay(session, "recorded"), count()
+    ledger, tallies = ledger_for(recorded)
     calls = [
-        call
-        for run, of_run in zip(recorded.threads, keys, strict=True)
-        for call in _call_figures(run, of_run, headline.is_billed)
+        _call_figures(key or stable_hash(digest, next(numbers)), tally)
+        for key, tally in zip(chain(*call_keys(session)), chain(*tallies), strict=True)
     ]
     sizes = recorded.threads[0].timeline.prompt_tokens
     sparkline = [int(part.max()) for part in np.array_split(sizes, min(len(sizes), SPARKLINE_POINTS))]
-    tallies, marks = _tallies_of(recorded, calls, headline.is_billed), content_marks(session)
-    return Figures(headline, sparkline, calls, tallies, list(chain.from_iterable(marks)), marks[0][-1])
+    marks = content_marks(session)
+    return Figures(_headline(recorded), sparkline, calls, ledger, list(chain(*marks)), marks[0][-1])
 
 
-def call_tallies(call: CallFigures, is_billed: bool) -> Iterator[Tally]:
-    topic: Topic = "unpriced" if call.cost is None else "billed" if is_billed else "modelled"
-    yield Tally(topic, call.day, 1, call.prompt_tokens, call.cost or 0.0)
-    if call.break_cause:
-        yield Tally("cause", call.break_cause, 1, call.break_tokens, call.break_cost or 0.0)
-
-
-def _call_figures(run: Run, keys: list[int], is_billed: bool) -> Iterator[CallFigures]:
-    costs = (run.billed if is_billed else run.cost).per_call.tolist()
-    breaks = {
-        found.call: (found.cause, found.lost_tokens, found.extra_usd)
-        for found in find_breaks(run.timeline, run.assumptions)
-        if not found.is_minor
-    }
-    sizes = run.timeline.prompt_tokens.tolist()
-    for index, (call, cost) in enumerate(zip(run.thread.calls, costs, strict=True)):
-        known = None if isnan(cost) else cost
-        yield CallFigures(
-            keys[index], _day(call.time), sizes[index], known, *breaks.get(index, ("", 0, None))
-        )
-
-
-def _tallies_of(recorded: Replay, calls: list[CallFigures], is_billed: bool) -> list[Tally]:
-    of_calls = _summed(tally for call in calls for tally in call_tallies(call, is_billed))
-    of_blocks = _summed(tally for run in recorded.threads for tally in _block_tallies(run, is_billed))
-    of_blocks.sort(key=lambda tally: (-tally.cost, -tally.tokens))
-    tools, files = ([tally for tally in of_blocks if tally.topic == topic] for topic in ("tool", "file"))
-    return of_calls + tools[:MOST_PER_SESSION] + files[:MOST_PER_SESSION]
-
-
-def _block_tallies(run: Run, is_billed: bool) -> Iterator[Tally]:
-    bill = (
-        split_billed(run.thread, run.assumptions) if is_billed else split_bill(run.timeline, run.assumptions)
-    )
-    for item in ranked_items(bill):
-        tokens, cost = item.tokens * item.calls, item.cost if bill.is_priced else 0.0
-        if item.label.tool:
-            yield Tally("tool", storable(item.label.tool), 1, tokens, cost)
-        if item.label.file:
-            yield Tally("file", storable(item.label.file), 1, tokens, cost)
-
-
-def _summed(tallies: Iterable[Tally]) -> list[Tally]:
-    groups: dict[tuple[Topic, str], list[Tally]] = defaultdict(list)
-    for tally in tallies:
-        groups[tally.topic, tally.name].append(tally)
-    return [
-        Tally(*name, len(group), sum(t.tokens for t in group), sum(t.cost for t in group))
-        for name, group in groups.items()
+def ledger_for(recorded: Replay) -> tuple[Ledger, list[list[Tally]]]:
+    """And each thread's calls."""
+    session, has_usage = recorded.session, is_billed(recorded)
+    accounts = [
+        _named_in_full(account_of(bill, is_priced=True), session.project) for bill in bills_of(recorded)
     ]
+    calls = [_tallies(*each, has_usage) for each in zip(recorded.threads, accounts, strict=True)]
+    return ledger_of(agent_of(session), call_keys(session), calls, accounts), calls
+
+
+def count_findings(session: Session) -> tuple[int, int]:
+    """How many it has, and the place in SEVERITIES of the worst."""
+    found = findings.session_findings(replay(session, "recorded"))
+    return len(found), max((SEVERITIES.index(finding.severity) for finding in found), default=0)
+
+
+def _named_in_full(account: Account, project: str) -> Account:
+    """Otherwise every project's README.md would be one file."""
+    files = set(account.file.tolist()) - {0}
+    names = (
+        resolve(name, project) if project and place in files and ":" not in name else name
+        for place, name in enumerate(account.names)
+    )
+    return account._replace(names=tuple(map(storable, names)))
+
+
+def _tallies(run: Run, account: Account, has_usage: bool) -> list[Tally]:
+    thread, n_calls = run.thread, run.timeline.n_calls
+    costs = (run.billed if has_usage else run.cost).per_call
+    counts = [billed_tokens(thread, count) for count in ("prompt", "output", "cache_read", "cache_write")]
+    prompt, output, read, written = np.nan_to_num(counts)
+    causes, lost = [""] * n_calls, np.zeros(n_calls)
+    for found in find_breaks(run.timeline, run.assumptions):
+        causes[found.call], lost[found.call] = "" if found.is_minor else found.cause, found.lost_tokens
+    amounts = np.vstack(
+        [
+            *(np.ones(n_calls), run.timeline.prompt_tokens, np.isfinite(counts[0]) | is_in_total(thread)),
+            *(np.maximum(prompt - read - written, 0), output, read, written),
+            *(np.nan_to_num(costs), account.breaks, lost, account.parts_per_call()),
+        ]
+    )
+    basis: Basis = "billed" if has_usage else "modelled"
+    return [
+        Tally(call.time, storable(call.model), "unpriced" if isnan(cost) else basis, cause, tuple(row))
+        for call, cost, cause, row in zip(
+            thread.calls, costs.tolist(), causes, amounts.T.tolist(), strict=True
+        )
+    ]
+
+
+def _call_figures(key: int, call: Tally) -> CallFigures:
+    amount = dict(zip(AMOUNTS, call.amounts, strict=True))
+    cost, of_break = (None, None) if call.basis == "unpriced" else (amount["cost"], amount["breaks_cost"])
+    tokens, lost = int(amount["prompt_tokens"]), int(amount["lost_tokens"])
+    return CallFigures(key, _day(call.time), tokens, cost, call.cause, lost, of_break)
 
 
 def _day(time: float | None) -> str:
@@ -160,7 +154,6 @@ def _day(time: float | None) -> str:
 def _headline(recorded: Replay) -> Headline:
     session, totals = recorded.session, recorded.totals
     calls = [call for thread in session.threads for call in thread.calls]
-    severities = [SEVERITIES.index(finding.severity) for finding in findings.session_findings(recorded)]
     title = storable(shortened(session_title(session, TITLE_LENGTH * 20), TITLE_LENGTH))
     reported_rate = reported_hit_rate(session.threads)
     model = Counter(call.model for call in session.threads[0].calls).most_common(1)[0][0]
@@ -179,7 +172,7 @@ def _headline(recorded: Replay) -> Headline:
         is_peak_reported=any(call.usage and call.usage.prompt == totals.peak_prompt_tokens for call in calls),
         hit_rate=totals.cache_hit_rate if reported_rate is None else reported_rate,
         is_hit_rate_reported=reported_rate is not None,
-        findings=len(severities),
-        severity=max(severities, default=0),
+        findings=UNCOUNTED,
+        severity=0,
         search_text=" ".join(map(storable, searched)).casefold(),
     )

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from shutil import copyfileobj
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ctxviz.model import LogError, Session
 from ctxviz.readers import SourceFile
@@ -19,17 +19,21 @@ from ctxviz.readers.merging import merge
 from ctxviz.store.database import storable
 from ctxviz.store.scrubbing import Scrubber
 
-_GZIP = 31
-_LEVEL = 3
+_GZIP_START = b"\x1f\x8b"
+_WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 _STEP = 1 << 16
-_DAMAGED = (OSError, EOFError, zlib.error)
+_DAMAGED = (OSError, EOFError, zlib.error, zstd.ZstdError)
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 
 
 class PackedFile(NamedTuple):
     name: str
     data: bytes
-    """One gzip stream."""
+    """One zstd frame. Formats 1 to 3 wrote gzip, which takes five times as long."""
+
+    def open(self) -> BufferedReader:
+        stream = BytesIO(self.data)
+        return cast(BufferedReader, (gzip if self.data.startswith(_GZIP_START) else zstd).open(stream))
 
 
 class PackedLog(NamedTuple):
@@ -71,7 +75,7 @@ def unpack(log: PackedLog) -> Session:
 
 def pack_record(session: Session) -> bytes:
     """The checksum lets `unpack_record` notice damage."""
-    return zstd.compress(session.to_bytes(), options={zstd.CompressionParameter.checksum_flag: 1})
+    return zstd.compress(session.to_bytes(), options=_WITH_CHECKSUM)
 
 
 def unpack_record(record: bytes) -> Session | None:
@@ -91,7 +95,7 @@ def is_intact(log: PackedLog) -> bool:
     digests = []
     try:
         for file in log.files:
-            with gzip.open(BytesIO(file.data)) as content:
+            with file.open() as content:
                 digests.append(hashlib.file_digest(content, "sha256").digest())
     except _DAMAGED:
         return False
@@ -102,7 +106,7 @@ def words_in(log: PackedLog) -> set[bytes]:
     """Every distinct word of its files. A damaged file gives those before the damage."""
     words: set[bytes] = set()
     for file in log.files:
-        with suppress(*_DAMAGED), gzip.open(BytesIO(file.data)) as lines:
+        with suppress(*_DAMAGED), file.open() as lines:
             for line in lines:
                 words.update(_WORD.findall(line))
     return words
@@ -127,7 +131,7 @@ def _base_name(file: PackedFile) -> str:
 
 
 def _compress(parts: Iterable[bytes | bytearray]) -> tuple[bytes, bytes]:
-    compressor, digest, packed = zlib.compressobj(_LEVEL, wbits=_GZIP), hashlib.sha256(), BytesIO()
+    compressor, digest, packed = zstd.ZstdCompressor(options=_WITH_CHECKSUM), hashlib.sha256(), BytesIO()
     for part in parts:
         digest.update(part)
         packed.write(compressor.compress(part))
@@ -137,7 +141,7 @@ def _compress(parts: Iterable[bytes | bytearray]) -> tuple[bytes, bytes]:
 
 def _starts_with(file: PackedFile, start: PackedFile) -> bool:
     try:
-        with gzip.open(BytesIO(file.data)) as whole, gzip.open(BytesIO(start.data)) as beginning:
+        with file.open() as whole, start.open() as beginning:
             while expected := beginning.read(_STEP):
                 if whole.read(len(expected)) != expected:
                     return False

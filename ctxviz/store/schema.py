@@ -15,9 +15,10 @@ from sqlalchemy import (
     false,
 )
 
-FORMAT_VERSIONS = ("1", "2", "3")
+FORMAT_VERSIONS = ("1", "2", "3", "4")
 """The revisions in migrations/versions, oldest first."""
 VERSION_TABLE = "ctxviz_format"
+UNCOUNTED = -1
 
 metadata = MetaData()
 
@@ -54,11 +55,12 @@ sessions = Table(
     Column("is_peak_reported", Boolean, nullable=False),
     Column("hit_rate", Double, index=True),
     Column("is_hit_rate_reported", Boolean, nullable=False),
+    # UNCOUNTED until a search first needs it, since counting would slow an import by a third.
     Column("findings", Integer, nullable=False, index=True),
     Column("severity", Integer, nullable=False),
     Column("search_text", Text, nullable=False),
     Column("shares_calls", Boolean, nullable=False),
-    # Of the code that made the figures. See preparing.py.
+    # Of the code that made the figures. See fingerprints.py.
     Column("fingerprint", Text, nullable=False, server_default="", index=True),
     # These two, and the two indexes, find other versions of a log without reading every session.
     Column("last_mark", BigInteger, nullable=False, server_default="0", index=True),
@@ -75,6 +77,8 @@ sessions = Table(
 _SINCE_FORMAT_1 = ("fingerprint", "last_mark", "origin", "is_clean", "left_because", "failure")
 SHOWN_COLUMNS = [column for column in sessions.c if column.name not in _SINCE_FORMAT_1]
 """All that listing and loading read. Format 1 has them too, so a read-only store needs no upgrade."""
+IS_WAITING = ~sessions.c.is_clean & (sessions.c.left_because == "")
+"""True of the sessions that are yet to be cleaned."""
 
 
 def _of_session() -> Column[int]:
@@ -87,9 +91,19 @@ details = Table(
     metadata,
     _of_session(),
     Column("sparkline", LargeBinary, nullable=False),
+    # The `sums` of its ledger. Formats 1 to 3 had another shape, which is not read.
     Column("tallies", LargeBinary, nullable=False),
 )
 
+# The rest of its ledger.
+ledgers = Table(
+    "ctxviz_ledgers",
+    metadata,
+    _of_session(),
+    *(Column(name, LargeBinary, nullable=False) for name in ("padding", "subjects", "calls", "accounts")),
+)
+
+# Its figures have one shape in every format, so they stand in for a ledger that this release cannot read.
 calls = Table(
     "ctxviz_calls",
     metadata,
@@ -127,6 +141,14 @@ records = Table(
     Column("position", Integer, primary_key=True),
     Column("fingerprint", Text, nullable=False),
     Column("padding", LargeBinary, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Work that need not be done again: files that were imported, and advice. Any row can be deleted.
+notes = Table(
+    "ctxviz_notes",
+    metadata,
+    Column("key", Text, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )
 

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 from ctxviz.model import CtxvizError
 from ctxviz.store.database import rows_among, storable
 from ctxviz.store.figures import SEVERITIES
-from ctxviz.store.schema import SHOWN_COLUMNS, details, sessions
+from ctxviz.store.schema import SHOWN_COLUMNS, UNCOUNTED, details, sessions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -73,7 +73,8 @@ class SessionRow(msgspec.Struct, frozen=True):
     peak_basis: Literal["reported", "estimated"]
     hit_rate: float | None
     hit_rate_basis: Literal["reported", "modelled"]
-    findings: int
+    findings: int | None
+    """None if its log can no longer be read."""
     severity: str
     """Of its worst finding; empty if it has none."""
     sparkline: tuple[int, ...]
@@ -174,7 +175,8 @@ def _seconds(moment: date | float | None, time_of_day: time) -> float | None:
 
 def _row(row: Row[*tuple[Any, ...]]) -> SessionRow:
     return SessionRow(
-        **{name: getattr(row, name) for name in SORTS if name != "started"},
+        **{name: getattr(row, name) for name in SORTS if name not in ("started", "findings")},
+        findings=None if row.findings == UNCOUNTED else row.findings,
         id=row.id,
         started=None if row.started is None else datetime.fromtimestamp(row.started, UTC),
         cost_basis=None if row.cost is None else "billed" if row.is_billed else "modelled",

@@ -1,30 +1,35 @@
 """The `Store`: importing, opening, searching and deleting sessions, and keeping policies."""
 
-import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from datetime import tzinfo
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from cachetools import LRUCache
+from msgspec import structs
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, true, update
 
+from ctxviz.analysis.overview import Overview
 from ctxviz.engine import Policy
 from ctxviz.model import CtxvizError, PolicyError, Session
 from ctxviz.readers import SourceFile
 from ctxviz.readers.loading import Progress
 from ctxviz.store import cleaning, schema, searching, writing
-from ctxviz.store.database import Database, NoSuchSession, StoreError, revision_of, storable
+from ctxviz.store.database import NoSuchSession, StoreError, revision_of, rows_among, storable
 from ctxviz.store.edits import EditedCopy, edited_copy
-from ctxviz.store.importing import ImportReport, batches_of, in_order, is_worth_sharing
-from ctxviz.store.overview import Overview, RunningSums, overview_of
+from ctxviz.store.figures import SEVERITIES
+from ctxviz.store.fingerprints import fingerprint
+from ctxviz.store.glance import Glance, ImportReport, Reading
+from ctxviz.store.importing import batches_of, in_order, is_worth_sharing, units_of
 from ctxviz.store.packing import PackedLog, pack_record, unpack, unpack_record
-from ctxviz.store.preparing import Prepared, derive, derive_or_refuse, fingerprint, prepare, prepare_paths
-from ctxviz.store.schema import SHOWN_COLUMNS, sessions
+from ctxviz.store.preparing import Prepared, derive, derive_or_refuse, findings_in, prepare, prepare_units
+from ctxviz.store.schema import SHOWN_COLUMNS, UNCOUNTED, sessions
 from ctxviz.store.searching import Choices, Filter, Page, SessionRow
+from ctxviz.store.watched_disk import WatchedDisk
 from ctxviz.store.writing import Added
 
 if TYPE_CHECKING:
@@ -39,32 +44,19 @@ _SHARE_OF_READING = 0.25
 """How far the progress of a one-file import has come once the file is read."""
 
 
-class Store:
+class Store(Glance):
     """Sessions and policies in the database at `url`, CTXVIZ_DB or the user's data folder. Thread-safe.
 
     Opening it cleans the logs that an earlier release stored, which `progress(fraction, name)` follows.
     """
 
     def __init__(self, url: str | None = None, progress: Progress | None = None) -> None:
-        self._database = Database(url)
-        self.location = self._database.location
-        """Where the store is, such as "the file /data/store.db". It never shows a password."""
-        self._asking = threading.Lock()
+        super().__init__(url)
         self._answers = LRUCache[tuple[int, str], Any](_MOST_ANSWERS)
-        self._sums = RunningSums()
         if not self._database.upgrade_failure:
             # A read-only or full store can still be read, and `notices` tells what is left to do.
             with suppress(StoreError):
                 cleaning.clean(self._database, progress)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._database.engine.dispose()
 
     def add(
         self,
@@ -105,29 +97,26 @@ class Store:
         """`progress(fraction, name)` follows the bytes done. Each session is a transaction of its own.
 
         With `replace`, an edited log erases its other versions, unless they are among the paths too.
+        Without it, files that are as they were at an earlier import are not read.
         """
         self.rebuild(executor)
+        named, disk = tuple(map(Path, paths)), WatchedDisk()
+        if not replace and (report := self.unchanged(named, model)):
+            return report
+        for path in named:
+            disk.watch(path.absolute())
+        units = list(map(tuple, units_of(named)))
+        known = {} if replace else self._still_imported(units, model, disk.watcher)
+        given = {digest for imported in known.values() for digest in imported.digests}
+        unknown = [list(unit) for unit in units if unit not in known]
+        read = dict(self._import(unknown, given, executor, progress, model, replace))
         report = ImportReport()
-        batches = batches_of(map(Path, paths))
-        total, done = sum(batch.size for batch in batches), 0
-        given: set[str] = set()
-        work = partial(prepare_paths, model=model, held=() if replace else self._digests(model))
-        if progress and len(batches) == 1:
-            work = partial(work, progress=lambda share, name: progress(share * _SHARE_OF_READING, name))
-        results = in_order(work, (b.paths for b in batches), executor if is_worth_sharing(batches) else None)
-        for outcomes, batch in zip(results, batches, strict=True):
-            for outcome in outcomes:
-                if isinstance(outcome, CtxvizError):
-                    report.refused.append(outcome)
-                else:
-                    added = self._save(outcome)
-                    getattr(report, added.status).append(added.id)
-                    given.add((outcome.log if isinstance(outcome, Prepared) else outcome).digest)
-                    report.edited += filter(None, [self._edited_copy(outcome, added)])
-            done += batch.size
-            if progress:
-                progress(done / total if total else 1.0, batch.paths[-1].name)
+        for unit in units:
+            of_unit = read[unit] if unit in read else known[unit].reading
+            disk.looks |= of_unit.looks
+            report.extend(of_unit.report)
         self._settle_edits(report, given, replace)
+        self._note_imported(read | {named: Reading(disk.looks, report)}, model)
         return report
 
     def load(self, id: str) -> Session:
@@ -138,7 +127,13 @@ class Store:
             if session := unpack_record(records.get(row.number, b"")):
                 return session
             log = writing.read_log(connection, row)
-        session = unpack(log)
+        try:
+            session = unpack(log)
+        except CtxvizError:
+            # The next import is to read its file again, and so mend the copy.
+            with suppress(StoreError), self._database.writing() as (connection, _):
+                connection.execute(delete(schema.notes))
+            raise
         record = pack_record(session)
         # The record only saves time, so a read-only or full store does without it.
         with suppress(StoreError), self._database.writing() as (connection, _):
@@ -169,7 +164,16 @@ class Store:
     ) -> Page:
         """A page of the sessions that pass the filter. `sort` is one of SORTS; unknown figures come last."""
         question = (filter, sort, descending, limit, offset)
-        return self._cached(question, lambda connection: searching.search(connection, *question))
+        if sort == "findings" or filter.severity:
+            self.count_findings()
+        page = self._cached(question, lambda connection: searching.search(connection, *question))
+        return page._replace(rows=self._with_findings(page.rows))
+
+    def ids(self) -> list[str]:
+        """Of every session, the latest first."""
+        query = select(sessions.c.id).order_by(sessions.c.started.desc().nulls_last(), sessions.c.id)
+        with self._database.reading() as connection:
+            return list(connection.scalars(query))
 
     def frame(self, filter: Filter = EVERYTHING) -> "DataFrame":
         """The sessions that pass the filter, the newest first, with the fields of `list --json`."""
@@ -178,7 +182,8 @@ class Store:
     def find(self, ids: Iterable[str]) -> dict[str, SessionRow]:
         """Those of these sessions that are stored, by id."""
         wanted = sorted(ids)
-        return self._cached(("find", wanted), lambda connection: searching.find(connection, wanted))
+        found = self._cached(("find", wanted), lambda connection: searching.find(connection, wanted))
+        return {row.id: row for row in self._with_findings(list(found.values()))}
 
     def ids_starting(self, start: str, limit: int) -> list[str]:
         query = select(sessions.c.id).where(sessions.c.id.startswith(storable(start), autoescape=True))
@@ -189,21 +194,52 @@ class Store:
         """The projects, formats and models that a filter can choose from."""
         return self._cached("choices", searching.choices)
 
-    def overview(self, selection: Filter | Iterable[str] = EVERYTHING) -> Overview:
-        """Of the sessions that pass a filter, or that have those ids."""
+    def overview(
+        self,
+        selection: Filter | Iterable[str] = EVERYTHING,
+        by: str = "day",
+        zone: tzinfo | None = None,
+    ) -> Overview:
+        """The `summary` of the sessions that pass a filter, or that have those ids."""
         chosen = selection if isinstance(selection, Filter) else sorted(selection)
+        if isinstance(chosen, Filter) and chosen.severity:
+            self.count_findings()
 
         def answer(connection: Connection) -> Overview:
-            self._sums.catch_up(connection, revision_of(connection))
-            return overview_of(self._sums.sums(searching.numbers(connection, chosen)))
+            return self._ledgers.overview(connection, searching.numbers(connection, chosen), by, None, zone)
 
-        return self._cached(("overview", chosen), answer)
+        return self._cached(("overview", chosen, by, zone), answer)
 
-    def outdated(self) -> int:
-        """How many sessions have figures that other code made. They show those until `rebuild`."""
+    def count_findings(
+        self,
+        ids: list[str] | None = None,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> dict[str, tuple[int, int]]:
+        """An import leaves this until a search needs it. Gives what it counted of those, or of all."""
         with self._database.reading() as connection:
-            query = select(func.count()).select_from(sessions).where(self._is_outdated())
-            return connection.execute(query).scalar_one()
+            query = select(*SHOWN_COLUMNS).where(sessions.c.findings == UNCOUNTED)
+            rows = list(
+                connection.execute(query)
+                if ids is None
+                else rows_among(connection, query, sessions.c.id, ids)
+            )
+        counts: dict[str, tuple[int, int]] = {}
+        results = in_order(
+            findings_in, map(self._record, rows), executor if len(rows) > _INLINE_REBUILDS else None
+        )
+        for done, (found, row) in enumerate(zip(results, rows, strict=True), 1):
+            with suppress(CtxvizError):
+                found = found or findings_in(pack_record(self.load(row.id)))
+            counts |= {row.id: found} if found else {}
+            if progress:
+                progress(done / len(rows), row.name)
+        if counts:
+            with suppress(StoreError), self._database.writing() as (connection, _):
+                for row in (row for row in rows if row.id in counts and _is_still_stored(connection, row)):
+                    values = dict(zip(("findings", "severity"), counts[row.id], strict=True))
+                    connection.execute(update(sessions).where(sessions.c.number == row.number), values)
+        return counts
 
     def notices(self) -> list[str]:
         """Sentences that name each stored log that was not cleaned or cannot be opened, and say why."""
@@ -251,8 +287,47 @@ class Store:
             if not connection.execute(query).rowcount:
                 raise StoreError(f"no saved policy is called {name!r}")
 
-    def _is_outdated(self) -> ColumnElement[bool]:
-        return true() if self._database.upgrade_failure else sessions.c.fingerprint != fingerprint()
+    def _import(
+        self,
+        units: list[list[Path]],
+        given: set[str],
+        executor: Executor | None,
+        progress: Progress | None,
+        model: str | None,
+        replace: bool,
+    ) -> Iterator[tuple[tuple[Path, ...], Reading]]:
+        """Adds the digest of each log to `given`."""
+        batches = batches_of(units)
+        total, done = sum(batch.size for batch in batches), 0
+        work = partial(prepare_units, model=model, held=() if replace else self._digests(model))
+        if progress and len(units) == 1:
+            work = partial(work, progress=lambda share, name: progress(share * _SHARE_OF_READING, name))
+        results = in_order(work, (b.units for b in batches), executor if is_worth_sharing(batches) else None)
+        for of_batch, batch in zip(results, batches, strict=True):
+            for unit, (outcomes, looks) in zip(batch.units, of_batch, strict=True):
+                report = ImportReport()
+                for outcome in outcomes:
+                    if isinstance(outcome, CtxvizError):
+                        report.refused.append(outcome)
+                    else:
+                        added = self._save(outcome)
+                        getattr(report, added.status).append(added.id)
+                        given.add((outcome.log if isinstance(outcome, Prepared) else outcome).digest)
+                        report.edited += filter(None, [self._edited_copy(outcome, added)])
+                yield tuple(unit), Reading(looks, report)
+            done += batch.size
+            if progress:
+                progress(done / total if total else 1.0, batch.units[-1][-1].name)
+
+    def _with_findings(self, rows: list[SessionRow]) -> list[SessionRow]:
+        uncounted = [row.id for row in rows if row.findings is None]
+        counts = self.count_findings(uncounted) if uncounted else {}
+        return [
+            structs.replace(row, findings=found[0], severity=SEVERITIES[found[1]])
+            if (found := counts.get(row.id))
+            else row
+            for row in rows
+        ]
 
     def _rebuild(
         self, chosen: ColumnElement[bool], executor: Executor | None = None, progress: Progress | None = None
@@ -317,6 +392,10 @@ class Store:
     def _digests_of(self, ids: list[str]) -> set[str]:
         with self._database.reading() as connection:
             return set(connection.scalars(select(sessions.c.digest).where(sessions.c.id.in_(ids))))
+
+    def _record(self, row: Row[Any]) -> bytes:
+        with self._database.reading() as connection:
+            return writing.read_records(connection, [row.number]).get(row.number, b"")
 
     def _log(self, row: Row[Any]) -> PackedLog:
         with self._database.reading() as connection:

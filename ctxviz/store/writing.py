@@ -10,9 +10,10 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, delete, insert, or
 from ctxviz.model.index import stable_hash
 from ctxviz.store.database import rows_among
 from ctxviz.store.figures import Figures
+from ctxviz.store.fingerprints import fingerprint
 from ctxviz.store.packing import PackedFile, PackedLog, continues, is_intact
-from ctxviz.store.preparing import Prepared, derive, fingerprint
-from ctxviz.store.schema import calls, chunks, details, records, sessions, state
+from ctxviz.store.preparing import Prepared, derive
+from ctxviz.store.schema import calls, chunks, details, ledgers, notes, records, sessions, state
 
 CHUNK_BYTES = 4 << 20
 """Neither database takes a value of more than a gigabyte, and both copy it several times."""
@@ -63,7 +64,7 @@ def replace(connection: Connection, revision: int, prepared: Prepared, ids: list
 
 
 def replace_derived(connection: Connection, revision: int, number: int, prepared: Prepared) -> None:
-    delete_from(connection, number, details, calls)
+    delete_from(connection, number, details, ledgers, calls)
     connection.execute(update(sessions).where(sessions.c.number == number), _derived(prepared, revision))
     _insert_figures(connection, revision, number, prepared.figures)
     replace_record(connection, number, prepared.record, prepared.fingerprint)
@@ -87,7 +88,7 @@ def delete_from(connection: Connection, number: int, *tables: Table) -> None:
 
 
 def remove(connection: Connection, number: int) -> None:
-    delete_from(connection, number, details, calls, records, chunks)
+    delete_from(connection, number, details, ledgers, calls, records, chunks)
     connection.execute(delete(sessions).where(sessions.c.number == number))
 
 
@@ -95,9 +96,11 @@ def erase_traces(connection: Connection) -> None:
     """Leave nothing of removed sessions in an SQLite file, without VACUUM's copy of the whole store.
 
     `secure_delete` zeroes a row and its overflow pages, but not the copies that stay behind when rows move
-    between pages. So padding keeps logs and records wholly in overflow pages, and the small tables with
-    text are written anew here.
+    between pages. So padding keeps logs, records and ledgers wholly in overflow pages, and the small tables
+    with text are written anew here.
     """
+    # Notes may name any session's files, and advice may quote it.
+    connection.execute(delete(notes))
     if connection.dialect.name != "sqlite":
         return
     for table in (sessions.name, details.name):
@@ -226,18 +229,21 @@ def _derived(prepared: Prepared, revision: int) -> dict[str, Any]:
 
 
 def _insert_in_chunks(connection: Connection, table: Table, columns: dict[str, Any], data: bytes) -> None:
-    padding = bytes(_SQLITE_PAGE_BYTES if connection.dialect.name == "sqlite" else 0)
+    padding = _padding(connection)
     for position, start in enumerate(range(0, len(data), CHUNK_BYTES)):
         chunk = {"position": position, "padding": padding, "data": data[start : start + CHUNK_BYTES]}
         connection.execute(insert(table), columns | chunk)
 
 
+def _padding(connection: Connection) -> bytes:
+    return bytes(_SQLITE_PAGE_BYTES if connection.dialect.name == "sqlite" else 0)
+
+
 def _insert_figures(connection: Connection, revision: int, number: int, figures: Figures) -> None:
-    encoded = {
-        "sparkline": msgspec.json.encode(figures.sparkline),
-        "tallies": msgspec.json.encode(figures.tallies),
-    }
-    connection.execute(insert(details), encoded | {"session": number})
+    ledger = figures.ledger._asdict()
+    small = {"sparkline": msgspec.json.encode(figures.sparkline), "tallies": ledger.pop("sums")}
+    connection.execute(insert(details), small | {"session": number})
+    connection.execute(insert(ledgers), ledger | {"session": number, "padding": _padding(connection)})
     rows = [
         call._asdict() | {"session": number, "is_shared": False, "mark": mark}
         for call, mark in zip(figures.calls, figures.marks, strict=True)
@@ -249,7 +255,7 @@ def _insert_figures(connection: Connection, revision: int, number: int, figures:
 
 
 def _flag_shared(connection: Connection, revision: int, keys: list[int]) -> None:
-    """Flag the calls that several sessions hold. An overview reads those one by one, and the rest as sums.
+    """Flag the calls that several sessions hold.
 
     The keys are spelled out, since PostgreSQL plans a join badly on a table that is filling fast.
     """

@@ -14,8 +14,8 @@ import streamlit as st
 from streamlit import config as streamlit_config
 from streamlit.web.bootstrap import load_config_options
 
+from ctxviz.errors import with_formats_once
 from ctxviz.model import CtxvizError
-from ctxviz.readers.detection import with_formats_once
 from ctxviz.ui import access, catalog, oidc, sign_in
 from ctxviz.ui.main import forbid_address_lookups, main
 

@@ -12,9 +12,9 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from ctxviz.analysis.wording import counted
+from ctxviz.errors import with_formats_once
 from ctxviz.facts.names import session_title
 from ctxviz.readers import Loaded, read_uploads
-from ctxviz.readers.detection import with_formats_once
 from ctxviz.report.masking import shortened
 from ctxviz.store import EditedCopy, SessionRow, StoreError
 from ctxviz.ui import catalog

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from alembic.config import Config
 from sqlalchemy import MetaData, NullPool, create_engine, make_url
 
 from ctxviz.readers import read_uploads
+from ctxviz.store.packing import PackedFile
 
 
 def transcript(
@@ -101,5 +103,6 @@ def write_released_store(url, tmp_path, name="format_1.db.gz"):
 
 
 def stored_text(url):
-    rows = sql(url, "SELECT data FROM ctxviz_chunks ORDER BY session, file, position")
-    return gzip.decompress(b"".join(data for (data,) in rows))
+    rows = sql(url, "SELECT session, file, data FROM ctxviz_chunks ORDER BY session, file, position")
+    files = (b"".join(row.data for row in chunks) for _, chunks in groupby(rows, lambda row: row[:2]))
+    return b"".join(PackedFile("", data).open().read() for data in files)

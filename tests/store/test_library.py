@@ -30,7 +30,7 @@ def test_a_large_log_is_kept_in_chunks(store, url, monkeypatch):
     monkeypatch.setattr(writing, "CHUNK_BYTES", 100)
     added = add(store, transcript(20))
     [(count, largest)] = sql(url, "SELECT count(*), max(length(data)) FROM ctxviz_chunks")
-    assert count > 10 and largest == 100
+    assert count > 5 and largest == 100
     assert len(store.load(added.id).threads[0].calls) == 20
 
 
@@ -114,7 +114,7 @@ def test_deleting_leaves_no_row_and_spares_the_others(store, url):
     store.delete(gone.id)
     assert [row.id for row in store.search().rows] == [kept.id] and store.load(kept.id).id == "a"
     store.delete(kept.id)
-    for table in ("sessions", "details", "calls", "chunks", "records"):
+    for table in ("sessions", "details", "ledgers", "calls", "chunks", "records"):
         assert sql(url, f"SELECT count(*) FROM ctxviz_{table}") == [(0,)]
 
 

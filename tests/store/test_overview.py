@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import UTC
 
 import pytest
 
@@ -14,13 +14,7 @@ def test_an_empty_selection_has_no_cost(store):
     assert store.overview().cost_usd is None
     add(store, transcript())
     for nothing in (store.overview([]), store.overview(Filter(text="absent"))):
-        assert (nothing.sessions, nothing.calls, nothing.cost_usd, nothing.days, nothing.tools) == (
-            0,
-            0,
-            None,
-            [],
-            [],
-        )
+        assert (nothing.sessions, nothing.calls, nothing.cost_usd, nothing.rows) == (0, 0, None, [])
 
 
 def test_costs_by_day_tool_and_file(store):
@@ -28,15 +22,18 @@ def test_costs_by_day_tool_and_file(store):
     add(store, transcript(3, "b", day=2))
     add(store, chat("unpriced", "ok"))
     store.add(*read(chat("priced", "ok")), model="gpt-4o")
-    found = store.overview()
+    found = store.overview(zone=UTC)
     assert (found.sessions, found.calls, found.unpriced_calls, found.undated_calls) == (4, 7, 1, 2)
-    assert found.days == [
-        (date(2026, 3, 1), 2, pytest.approx(0.0126), 0),
-        (date(2026, 3, 2), 3, pytest.approx(0.0198), 0),
+    assert [(row.key, row.calls, row.billed_usd) for row in found.rows] == [
+        ("2026-03-01", 2, pytest.approx(0.0126)),
+        ("2026-03-02", 3, pytest.approx(0.0198)),
+        ("(no date)", 2, None),
     ]
     assert found.billed_usd == pytest.approx(0.0324) and 0 < found.modelled_usd < 0.001
-    assert [tool.name for tool in found.tools] == ["Read"] and found.tools[0].cost_usd < found.cost_usd
-    assert [file.name for file in found.files] == ["/app/f0.py", "/app/f1.py"]
+    tools, files = (
+        [row.key for row in store.overview(by=by).rows if not row.is_rest] for by in ("tool", "file")
+    )
+    assert (tools, files) == (["Read"], ["/app/f0.py", "/app/f1.py"])
 
 
 def test_calls_that_forks_share_count_once(store, url):
@@ -46,8 +43,13 @@ def test_calls_that_forks_share_count_once(store, url):
     longest, together = store.overview([forks[1].id]), store.overview()
     assert (together.sessions, together.calls, together.shared_calls) == (3, 5, 7)
     assert together.cost_usd == pytest.approx(longest.cost_usd) and together.prompt_tokens == 30_000
-    assert [cause.times for cause in together.causes] == [1]
-    assert together.tools[0].cost_usd < together.cost_usd
+    assert [cause.breaks for cause in together.causes] == [1]
+    for by in ("tool", "file"):
+        rows = [
+            {row.key: row.cost_usd for row in store.overview(*ids, by=by).rows}
+            for ids in ([], [[forks[1].id]])
+        ]
+        assert rows[0] == pytest.approx(rows[1])
     assert store.overview([parent.id]) == alone
 
     store.delete(parent.id)

@@ -12,7 +12,7 @@ from sqlalchemy import Engine, event
 import ctxviz
 from ctxviz.readers.inputs.content import zstd
 from ctxviz.readers.reading import Reading
-from ctxviz.store import Store, preparing, writing
+from ctxviz.store import Store, fingerprints, preparing, writing
 from ctxviz.store.packing import unpack, unpack_record
 from tests.store.logs import add, chat, everything_in, read, read_only, sql, transcript
 
@@ -110,14 +110,14 @@ def test_another_encoding_outdates_records_and_figures(store, monkeypatch):
 
 def test_the_fingerprint_follows_the_code_that_derives(tmp_path, monkeypatch):
     package = shutil.copytree(Path(ctxviz.__file__).parent, tmp_path / "ctxviz")
-    hashes = [preparing.hash_of_code(package)]
-    assert preparing.fingerprint().startswith(hashes[0])
+    hashes = [fingerprints.hash_of_code(package)]
+    assert fingerprints.fingerprint().startswith(hashes[0])
     for name in ("ui/main.py", "readers/formats/pi.py", "tokens/fits.json", "analysis/cost.py"):
         with (package / name).open("a") as file:
             file.write("\n")
-        hashes.append(preparing.hash_of_code(package))
-    monkeypatch.setattr(preparing, "version", lambda _: "0")
-    assert hashes[0] == hashes[1] and len({*hashes, preparing.hash_of_code(package)}) == 5
+        hashes.append(fingerprints.hash_of_code(package))
+    monkeypatch.setattr(fingerprints, "version", lambda _: "0")
+    assert hashes[0] == hashes[1] and len({*hashes, fingerprints.hash_of_code(package)}) == 5
 
 
 def test_a_record_lacks_what_scrubbing_removed(store, url, tmp_path):

@@ -64,6 +64,7 @@ def test_filters(three):
 
 
 def test_severity_is_a_floor(three, url):
+    three.count_findings()
     sql(url, "UPDATE ctxviz_sessions SET severity = CASE name WHEN 'a' THEN 3 WHEN 'b' THEN 1 ELSE 0 END")
     assert [names(three.search(Filter(severity=s))) for s in ("low", "medium", "high")] == ["ba", "a", "a"]
 

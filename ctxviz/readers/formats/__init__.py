@@ -55,11 +55,3 @@ FOLDER_FILES = {"api_conversation_history.json", "ui_messages.json"}
 
 FINDS_ITS_PARTS = {"claude-code", "gemini-cli"}
 """Formats whose main file brings in the parts with its `sessionId`, and a folder named after it."""
-
-SUPPORTED = (
-    "ctxviz reads JSON or JSON Lines (also in a folder, .zip, .gz or .zst) from Claude Code, Codex, "
-    "VS Code Copilot Chat, Cursor, Cline, Roo Code, Kilo Code, Qwen Code, Kimi, Amp, "
-    "Gemini CLI, OpenCode, pi, Copilot CLI, SWE-agent, OpenHands, ATIF, OpenTelemetry, Langfuse, LangSmith, "
-    "LangChain, Google ADK, Pydantic AI, the OpenAI Agents SDK and Inspect, captured API traffic, "
-    "Bedrock's invocation logs, and OpenAI, Anthropic, Gemini or Converse message lists."
-)

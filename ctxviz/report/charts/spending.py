@@ -75,7 +75,7 @@ def cost_over_time_figure(days: Sequence[tuple[date, float, float]]) -> Spec:
         barmode="stack",
         showlegend=True,
         xaxis={"type": "date", "range": [date.fromordinal(end).isoformat() for end in ends]},
-        yaxis={"tickprefix": "$", "title": {"text": f"per {period} (UTC)"}, "fixedrange": True},
+        yaxis={"tickprefix": "$", "title": {"text": f"per {period}"}, "fixedrange": True},
     )
 
 

@@ -6,9 +6,11 @@ from typing import Any
 
 from ctxviz.analysis.findings import Finding
 from ctxviz.analysis.health.checks import Check
+from ctxviz.analysis.overview import NO_MODEL, NO_PROJECT, UNDATED, Overview
 from ctxviz.analysis.wording import HOME_FOLDER, file_name, last_part, public_name
+from ctxviz.facts.names import project_names
 from ctxviz.model import Session, Thread
-from ctxviz.report.masking import masker_of, texts_of
+from ctxviz.report.masking import masked, masker_of, texts_of
 from ctxviz.report.tables import Namer, Table, title_of
 
 LEFT_OUT = "(text left out)"
@@ -60,6 +62,8 @@ CHECKS = frozenset(
 )
 """The checks whose `public_evidence` quotes nothing."""
 
+_PLAIN_NAME = re.compile(r"(?!.*://)[\w.:@/+\[\]-]{1,128}(?: [\w./-]{1,40}){0,3}")
+"""Of a project, model or tool. A log may put an address or a sentence in its place."""
 _MAYBE_HOME = [re.compile(rf"{folder}[/\\]+[\w.@ -]{{3,64}}[/\\]") for folder in ("home", "Users")]
 _BEFORE_HOME = len("/mnt/c/") + 2
 _ROLE_ACCOUNTS = frozenset(
@@ -75,12 +79,12 @@ class Disclosure:
         self.with_text = with_text
         self.namer: Namer = title_of if with_text else public_name
         """Names a block."""
-        self._session, self._users = session, _user_names(session)
+        self._session = session
+        self._users = _user_names({f"{session.project}/", *session.files, *texts_of(session.threads)})
 
     def mask(self, text: str) -> str:
         """Without secrets, home folders and the names of their owners."""
-        text = HOME_FOLDER.sub("~", masker_of(self._session)(text))
-        return self._users.sub("[user]", text) if self._users else text
+        return _without_people(masker_of(self._session)(text), self._users)
 
     @property
     def log_name(self) -> str:
@@ -126,9 +130,34 @@ class Disclosure:
         return check.evidence if self.with_text else check.public_evidence
 
 
-def _user_names(session: Session) -> re.Pattern[str] | None:
+class SummaryDisclosure:
+    """A summary's page shows figures, the titles of advice, which quote nothing, and its rows' names."""
+
+    def __init__(self, overview: Overview, projects: list[str]) -> None:
+        self._by = overview.by
+        self._users = _user_names({f"{path}/" for path in (*projects, *(row.key for row in overview.rows))})
+        self._projects = project_names(projects)
+
+    def mask(self, text: str) -> str:
+        return _without_people(masked(text), self._users)
+
+    def name(self, key: str) -> str:
+        """Of a file, its name alone. Of a project, as few folders as tell it from the others."""
+        if key in (UNDATED, NO_PROJECT, NO_MODEL):
+            return key
+        if self._by == "file":
+            return file_name(key) or "a file"
+        name = self._projects[key] if self._by == "project" and "://" not in key else key
+        return name if _PLAIN_NAME.fullmatch(name) else LEFT_OUT
+
+
+def _without_people(text: str, users: re.Pattern[str] | None) -> str:
+    text = HOME_FOLDER.sub("~", text)
+    return users.sub("[user]", text) if users else text
+
+
+def _user_names(texts: set[str]) -> re.Pattern[str] | None:
     """A name also turns up where no home folder gives it away: in a file's name, or in a path cut short."""
-    texts = {f"{session.project}/", *session.files, *texts_of(session.threads)}
     paths = {
         text[max(found.start() - _BEFORE_HOME, 0) : found.end()]
         for pattern in _MAYBE_HOME

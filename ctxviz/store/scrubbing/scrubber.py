@@ -7,17 +7,19 @@ What a model read or wrote is never touched.
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import IO, Any
 
 import msgspec
+import re2
 
 from ctxviz.dialects.bodies import Rule, whole
 from ctxviz.dialects.decoding import as_text, parse_if_json, parse_json
 from ctxviz.model import Session
 from ctxviz.readers.files import DAMAGE
-from ctxviz.readers.inputs.framing import pieces
+from ctxviz.readers.inputs.framing import Piece, pieces
 from ctxviz.store.scrubbing.formats import RULES
-from ctxviz.store.scrubbing.transcripts import may_have_parts, transcript
+from ctxviz.store.scrubbing.transcripts import PARTS_HINT, transcript
 
 _NAMES = (
     r"[\w.-]{0,60}(?:headers|headers_?text|cookies?|authorization|api[_-]?key|(?:access|refresh|auth)_?token)"
@@ -51,13 +53,14 @@ class Scrubber:
         """The file as UTF-8. Only a record that loses something is written anew."""
         rule, line = RULES[self._session.format](), 1
         for piece in pieces(stream):
-            gap, kept = b"\n" * (piece.line - line), self._record(piece.text, rule)
+            gap, kept = b"\n" * (piece.line - line), self._record(piece, rule)
             yield from (gap, kept)
             line += len(gap) + kept.count(b"\n")
 
-    def _record(self, text: bytes | bytearray, rule: Rule) -> bytes | bytearray:
-        may_be_private = _may_be_private(text)
-        if not may_be_private and _needs_no_parsing(text, rule):
+    def _record(self, piece: Piece, rule: Rule) -> bytes | bytearray:
+        text = piece.text
+        may_be_private, may_have_parts = _hints_in(text)
+        if not may_be_private and _needs_no_parsing(piece, rule, may_have_parts):
             return text
         before, ending = self.n_removed, b"\n" if text.endswith(b"\n") else b""
         try:
@@ -83,7 +86,7 @@ class Scrubber:
         elif isinstance(value, list):
             for index, item in enumerate(value):
                 value[index] = self._clean(item)
-        elif isinstance(value, str) and value[:1] in "{[" and _may_be_private(value.encode()):
+        elif isinstance(value, str) and value[:1] in "{[" and _hints_in(value.encode())[0]:
             return self._clean_embedded(value)
         return value
 
@@ -133,19 +136,33 @@ def has_only_listed_fields(stream: IO[bytes], format: str) -> bool:
     """Whether the format's rule keeps all of the file. Unlike scrubbing, this needs no parsed session."""
     rule = RULES[format]()
     try:
-        records = (parse_json(p.text) for p in pieces(stream) if not _needs_no_parsing(p.text, rule))
-        return all(rule(record) == record for record in records)
+        doubtful = (p for p in pieces(stream) if not _needs_no_parsing(p, rule, _hints_in(p.text)[1]))
+        return all(rule(record) == record for record in (parse_json(p.text) for p in doubtful))
     except (ValueError, *DAMAGE):
         return False
 
 
-def _needs_no_parsing(text: bytes | bytearray, rule: Rule) -> bool:
-    return (rule is whole or (rule is transcript and not may_have_parts(text))) and _is_json(text)
+def _needs_no_parsing(piece: Piece, rule: Rule, may_have_parts: bool) -> bool:
+    is_kept = rule is whole or (rule is transcript and not may_have_parts)
+    return is_kept and (piece.value is not msgspec.UNSET or _is_json(piece.text))
 
 
-def _may_be_private(text: bytes | bytearray) -> bool:
-    lower = text.lower()
-    return any(hint in lower for hint in (*_HINTS, *_URL_HINTS))
+def _hints_in(text: bytes | bytearray) -> tuple[bool, bool]:
+    """Whether it may have a private field, and whether it may have a part that `transcript` has rules for."""
+    found = _hint_patterns().Match(text) or ()
+    return 0 in found, 1 in found
+
+
+@cache
+def _hint_patterns() -> Any:
+    """RE2 looks for all the words in one pass, five times as fast as Python."""
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    patterns = re2.Set.SearchSet(options)
+    patterns.Add(b"(?i)" + b"|".join(map(re.escape, (*_HINTS, *_URL_HINTS))))
+    patterns.Add(PARTS_HINT.encode())
+    patterns.Compile()
+    return patterns
 
 
 def _is_json(text: bytes | bytearray) -> bool:

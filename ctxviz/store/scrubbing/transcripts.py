@@ -85,17 +85,11 @@ _PARTS = (
 )
 _NAMES_OF_TEXT = ("model", "provider", "model_provider")
 """Nearly every record has one of these as a plain string, which is no reason to parse it."""
-_HINT = re.compile(
-    '"(?:(?:{})"|(?:{})"\\s*:\\s*[{{[])'.format(
-        "|".join(map(re.escape, [*(_PARTS.keys() - _NAMES_OF_TEXT), *_ERROR_TYPES, "isApiErrorMessage"])),
-        "|".join(_NAMES_OF_TEXT),
-    ).encode()
+PARTS_HINT = '"(?:(?:{})"|(?:{})"\\s*:\\s*[{{[])'.format(
+    "|".join(map(re.escape, [*(_PARTS.keys() - _NAMES_OF_TEXT), *_ERROR_TYPES, "isApiErrorMessage"])),
+    "|".join(_NAMES_OF_TEXT),
 )
-
-
-def may_have_parts(record: bytes | bytearray) -> bool:
-    """False if `transcript` is sure to keep all of the record."""
-    return bool(_HINT.search(record))
+"""`transcript` is sure to keep all of a record that this pattern is not found in."""
 
 
 def transcript(value: Any) -> Any:

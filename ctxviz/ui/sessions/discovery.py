@@ -8,8 +8,8 @@ from pathlib import Path
 
 import streamlit as st
 
+from ctxviz.errors import with_formats_once
 from ctxviz.model import CtxvizError
-from ctxviz.readers.detection import with_formats_once
 from ctxviz.store import EditedCopy, Store, discover
 from ctxviz.ui import catalog
 from ctxviz.ui.elements import literal

@@ -1,20 +1,25 @@
-"""What the selected sessions add up to."""
+"""What the selected sessions add up to: the figures of `ctxviz summary`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import tzinfo
+from functools import partial
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import streamlit as st
 
-from ctxviz.analysis.wording import counted, dollars, short_tokens
+from ctxviz.analysis.amounts import PARTS
+from ctxviz.analysis.overview import Overview
+from ctxviz.analysis.wording import dollars, short_tokens
+from ctxviz.facts.names import project_names
+from ctxviz.report import overviews
 from ctxviz.report.charts.spending import cost_over_time_figure
-from ctxviz.report.tables import COUNT, DOLLARS, Column, Table
-from ctxviz.store import Overview, Ranked
+from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, Column, Table
 from ctxviz.ui import catalog
 from ctxviz.ui.elements import chart, prose, table
 from ctxviz.ui.sessions.selection import Selection
 from ctxviz.ui.state import State
 
-_SENT = Column("Tokens", COUNT, "Estimated: each block's size times the calls that carried it.")
-_CARRIED = Column(
-    "Cost", DOLLARS, "Estimated: these blocks' share of the bill, over all calls that carried them."
-)
 _BREAKS = (
     "A break is a call that paid again for tokens that had been cached. Its size is reported where the log "
     "has cache usage, and modelled otherwise. A session's Cache view shows the evidence for each cause."
@@ -22,29 +27,42 @@ _BREAKS = (
 
 
 def show_overview(state: State, selection: Selection) -> None:
-    overview = catalog.store().overview([row.id for row in selection.picked] or selection.query.filter)
+    chosen = [row.id for row in selection.picked] or selection.query.filter
+    overview_by = partial(catalog.store().overview, chosen, zone=_browsers_zone())
+    overview = overview_by("day")
     _show_figures(overview)
-    st.caption(prose(" ".join([f"Over {selection}.", *_notes(overview)])))
-    st.subheader("Cost over time", anchor=False)
-    if any(day.billed_usd or day.modelled_usd for day in overview.days):
-        days = [(day.day, day.billed_usd, day.modelled_usd) for day in overview.days]
-        chart(cost_over_time_figure(days), "cost-over-time", "Billed and modelled cost by date")
-    else:
-        st.info("No call here has both a date and a price. Select other sessions to see cost over time.")
+    st.caption(prose(" ".join([f"Over {selection}.", overviews.reported_tokens(overview), *overview.notes])))
+    days, projects = st.columns([3, 2])
+    with days:
+        st.subheader("Cost over time", anchor=False)
+        if overview.priced_days:
+            chart(
+                cost_over_time_figure(overview.priced_days),
+                "cost-over-time",
+                "Billed and modelled cost by date",
+            )
+        else:
+            st.info("No call here has both a date and a price. Select other sessions to see cost over time.")
+    with projects:
+        st.subheader("Costliest projects", anchor=False)
+        names = project_names(catalog.store().choices().projects)
+        _show_ranking(overview_by("project"), lambda folder: names.get(folder, folder), rows=5)
     tools, files, causes = st.columns(3)
     with tools:
-        st.subheader("Costliest tools :gray[· estimated]", anchor=False)
-        _show_ranking(
-            "costliest-tools", [Column("Tool", pixels=170), _SENT, _CARRIED], overview.tools, "called a tool"
-        )
+        st.subheader("Costliest tools :gray[· estimated]", anchor=False, help=overviews.ESTIMATED_SPLIT)
+        _show_ranking(overview_by("tool"), str)
     with files:
-        st.subheader("Costliest files :gray[· estimated]", anchor=False)
-        file = Column("File", help="A file that a tool read or wrote: its name, then its folder.", pixels=170)
-        named = [each._replace(name=_name_first(each.name)) for each in overview.files]
-        _show_ranking("costliest-files", [file, _SENT, _CARRIED], named, "read or wrote a file")
+        st.subheader("Costliest files :gray[· estimated]", anchor=False, help=overviews.ESTIMATED_SPLIT)
+        _show_ranking(overview_by("file"), _name_first)
     with causes:
-        st.subheader("Commonest causes of cache breaks", anchor=False, help=_BREAKS)
-        _show_causes(overview.causes)
+        st.subheader("Causes of cache breaks", anchor=False, help=_BREAKS)
+        _show_causes(overview)
+
+
+def _browsers_zone() -> tzinfo | None:
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(st.context.timezone or "")
+    return None
 
 
 def _show_figures(overview: Overview) -> None:
@@ -67,38 +85,49 @@ def _show_figures(overview: Overview) -> None:
             cost(overview.modelled_usd),
             help="Of the sessions that report no usage, from their text and the provider's cache rules.",
         )
+    if overview.parts:
+        with st.container(horizontal=True, border=True, key="parts"):
+            parts = [(part.capitalize(), usd, PARTS[part]) for part, usd in overview.parts.items()]
+            for name, usd, meaning in [*parts, ("Of all that, breaks", overview.breaks_usd, _BREAKS)]:
+                label = f"{name} :gray[· {overviews.share(usd, overview)}]"
+                st.metric(label, cost(usd), help=f"{meaning} {overviews.ESTIMATED_SPLIT}")
 
 
-def _notes(overview: Overview) -> list[str]:
-    notes = {
-        "Counted once, though forks repeat them": overview.shared_calls,
-        "In no cost, for lack of usage or a price": overview.unpriced_calls,
-        "Not on the chart, for lack of a date": overview.undated_calls,
-    }
-    return [f"{note}: {counted(n_calls, 'call')}." for note, n_calls in notes.items() if n_calls]
+def _show_ranking(overview: Overview, name: Callable[[str], str], rows: int = 8) -> None:
+    """What belongs to no tool or file comes last, so that the rows add up to the cost."""
+    columns = [
+        Column(overview.by.capitalize(), pixels=170),
+        Column("Cost", DOLLARS),
+        Column("Share", PERCENT, "Of the cost of these sessions."),
+    ]
+    ranked = sorted(overview.rows, key=lambda row: getattr(row, "is_rest", False))
+    total = overview.cost_usd
+    content = Table(
+        f"costliest-{overview.by}s",
+        columns,
+        ranked,
+        lambda row: (name(row.key), row.cost_usd, row.cost_usd / total if row.cost_usd and total else None),
+    )
+    table(content, rows=rows)
 
 
-def _show_ranking(name: str, columns: list[Column], ranked: list[Ranked], deed: str) -> None:
-    if ranked:
-        table(Table(name, columns, ranked, lambda each: (each.name, each.tokens, each.cost_usd)))
-    else:
-        st.info(f"None of these sessions {deed}, as far as the logs show. Select others to fill this in.")
-
-
-def _show_causes(causes: list[Ranked]) -> None:
-    if not causes:
+def _show_causes(overview: Overview) -> None:
+    if not any(cause.breaks for cause in overview.causes):
         st.success("No cache break was found in these sessions.")
         return
     columns = [
         Column("Cause", help="What changed before the call that lost its cache.", pixels=150),
         Column("Breaks", COUNT, "Calls that lost cached tokens."),
-        Column(
-            "Extra cost",
-            DOLLARS,
-            "What the lost tokens cost beyond a cache read: reported, or else modelled.",
-        ),
+        Column("Cost", DOLLARS, "What the lost tokens cost beyond a cache read: reported, or else modelled."),
     ]
-    table(Table("break-causes", columns, causes, lambda c: (c.name.replace("_", " "), c.times, c.cost_usd)))
+    table(
+        Table(
+            "break-causes",
+            columns,
+            overview.causes,
+            lambda c: (c.key.replace("_", " "), c.breaks, c.cost_usd),
+        )
+    )
 
 
 def _name_first(path: str) -> str:
