@@ -58,7 +58,7 @@ class Reading(NamedTuple):
 
 
 class Imported(Struct):
-    """A `Reading` as it is kept. It holds while the disk looks the same, and the store keeps those sessions."""
+    """A `Reading` as it is kept. It holds while the disk looks the same, and those sessions are stored."""
 
     looks: list[tuple[bytes, bytes, str]]
     """Each is a `Look`, with its names as the system has them, since they need not be Unicode."""

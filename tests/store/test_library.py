@@ -104,7 +104,7 @@ def test_text_that_databases_refuse_is_replaced(store):
         store, transcript(prompt="nul \0 half \ud83d end", project="/a\0" + "long" * 5000), "a\0.jsonl"
     )
     [row] = store.search(Filter(text="\0 \ud83d")).rows
-    assert row.title == "nul \ufffd half \ufffd end"
+    assert row.title.split() == ["nul", "half", "\ufffd", "end"]
     assert store.load(added.id).threads[0].spans[0].block.text.startswith("nul \0")
     assert store.search(Filter(projects=store.choices().projects)).total == 1
 

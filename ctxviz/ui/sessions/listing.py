@@ -138,7 +138,11 @@ def _cells(row: SessionRow, project: str | None) -> dict[str, Any]:
         "cost": None if row.cost is None else marked(dollars(row.cost), row.cost_basis),
         "peak": marked(short_tokens(row.peak), row.peak_basis),
         "hit_rate": None if row.hit_rate is None else marked(f"{row.hit_rate:.0%}", row.hit_rate_basis),
-        "findings": f"{row.findings:,} · {row.severity}" if row.findings else "0",
+        "findings": f"{row.findings:,} · {row.severity}"
+        if row.findings
+        else "–"
+        if row.findings is None
+        else "0",
     }
 
 
