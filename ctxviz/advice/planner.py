@@ -193,7 +193,7 @@ class Planner:
         subject = "This change saves" if len(chosen) == 1 else f"Together, these {len(chosen)} changes save"
         is_mixed = len({option.is_habit for option in chosen}) > 1
         rest = f" The settings alone save {settings_alone.amount}." if is_mixed else ""
-        return f"{subject} {together.amount}, modelled.{rest}"
+        return f"{subject} {together.amount} of a modelled {dollars(self._cost(Change()))}.{rest}"
 
     def _notes(self) -> Iterator[str]:
         priced = [each for each in self._sessions if each.spending.usd]

@@ -32,6 +32,7 @@ from ctxviz.report.verdicts import (
     promised_beside_billed,
     session_verdict,
     stated_by_log,
+    suppositions,
 )
 
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained page.", readable=False)]
@@ -153,8 +154,8 @@ def _print_figures(replay: Replay) -> None:
         say(
             f"No price is known for {counted(replay.totals.unpriced_calls, 'call')}: see --model and --price."
         )
-    if replay.assumptions.is_what_if:
-        say("The what-if applies to every modelled figure.")
+    if supposed := suppositions(replay):
+        say(supposed)
 
 
 def _print_threads(runs: Sequence[Run]) -> None:

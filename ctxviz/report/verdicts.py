@@ -74,6 +74,17 @@ def what_ifs_in_words(assumptions: Assumptions, quoted: Callable[[str], str] = s
     return " and ".join(part for part in parts if part)
 
 
+def suppositions(replay: Replay) -> str:
+    """Sentences on the what-ifs and own prices behind a replay's figures. Empty if there are none."""
+    what_ifs, has_list_prices = what_ifs_in_words(replay.assumptions), replay.price_basis == "list prices"
+    sentences = (
+        what_ifs and f"A what-if: every modelled figure is {what_ifs}. The billed cost is what happened.",
+        not has_list_prices
+        and "Some or all costs are at prices that were given by hand, not at list prices.",
+    )
+    return " ".join(sentence for sentence in sentences if sentence)
+
+
 def beside_the_bill(recording: Run) -> str:
     """How the recording's modelled cost is made up of its billed cost, and of what that lacks."""
     cost, bill = recording.cost, recording.billed
@@ -110,9 +121,12 @@ def verdict(recorded: Totals, replayed: Totals, policy: Policy, window: int) -> 
             "so it claims no saving."
         )
     if policy.as_recorded:
+        is_billed = recorded.billed_cost_usd is not None
         return (
-            f"As recorded, the prompt peaked at {replayed.peak_prompt_tokens / window:.0%} of a {size}, "
-            f"the modelled cost is {dollars(recorded.modelled_cost_usd)}, and {_loss(recorded)}."
+            f"As recorded, the prompt peaked at {replayed.peak_prompt_tokens / window:.0%} of a {size}, the "
+            f"{'billed' if is_billed else 'modelled'} cost is "
+            f"{dollars(recorded.billed_cost_usd if is_billed else recorded.modelled_cost_usd)}, "
+            f"and {_loss(recorded)}."
         )
     change = cost_change(recorded, replayed)
     cost = (

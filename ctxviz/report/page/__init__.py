@@ -21,7 +21,7 @@ from ctxviz.report.page.html import MOST_ROWS, Page
 from ctxviz.report.sides import Side, sides_of
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.tables import Column, Table
-from ctxviz.report.verdicts import SAME_AGENT, billed, promised_beside_billed, session_verdict
+from ctxviz.report.verdicts import SAME_AGENT, billed, promised_beside_billed, session_verdict, suppositions
 
 _MOST_THREADS = 4
 _COSTLIEST = 10
@@ -39,7 +39,8 @@ def report_page(
     if members:
         _add_sessions(page, replay, members, disclosure)
     else:
-        _add_findings(page, replay, disclosure)
+        for side in dict.fromkeys((replay.baseline, replay)):
+            _add_findings(page, side, disclosure)
     owners = {run.thread: f" of {names[member.name]}" for member in members for run in member.replay.threads}
     by_size = sorted(
         range(len(session.threads)), key=lambda i: (i != first_thread, -len(session.threads[i].calls))
@@ -66,9 +67,13 @@ def _add_headline(page: Page, replay: Replay, disclosure: Disclosure) -> None:
         if disclosure.with_text
         else "It holds no transcript text."
     )
-    page.add(
-        "p", f"A ctxviz report on a {session.format} log, under the policy {policy.name}. {privacy}", "note"
-    )
+    size = f"{counted(replay.totals.calls, 'call')} in {counted(len(session.threads), 'thread')}"
+    page.add("p", f"A ctxviz report on a {session.format} log of {size}. {privacy}", "note")
+    if not policy.as_recorded:
+        stages = ", ".join(stage.stage_name() for stage in policy.stages) or "none"
+        page.add("p", f"Replayed under the policy {policy.name}: ratios {policy.ratios}; stages: {stages}.")
+    if supposed := suppositions(replay):
+        page.add("h3", supposed)
     if promise := promised_beside_billed(replay.threads):
         page.add("h3", promise)
     page.add("h3", session_verdict(replay))

@@ -1,0 +1,108 @@
+"""The first screen, and what "Try it" and "Show the evidence" do."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+from streamlit.testing.v1 import AppTest
+
+import ctxviz
+from ctxviz.analysis.wording import dollars
+from ctxviz.engine import Policy
+from ctxviz.ui.catalog import UNSTORED
+from ctxviz.ui.state import State
+from tests.advice.logs import long_session
+from tests.ui.browsing import ROOT, SAMPLES
+
+LAPTOP = {"width": 1280, "height": 800}
+
+
+def drawn(session, **state):
+    app = AppTest.from_file(ROOT / "app.py", default_timeout=60)
+    app.session_state["state"] = State(UNSTORED, kept={UNSTORED: session}, **state)
+    assert not app.run().exception
+    return app
+
+
+def words(app):
+    assert not app.exception
+    return "\n".join(each.value for each in (*app.markdown, *app.caption)).replace("\\$", "$")
+
+
+def test_a_user_of_claude_code_gets_from_an_upload_to_a_tried_change(open_tab, server, tmp_path):
+    log = long_session().save(tmp_path)
+    [plan] = ctxviz.advise(log).plans
+    tab = open_tab(server, viewport=LAPTOP).upload(log)
+    answers = tab.widget("answers")
+    expect(answers).to_contain_text(f"Saves {dollars(plan.actions[0].saving_usd)}")
+    expect(answers).to_contain_text(dollars(ctxviz.replay(ctxviz.load(log)).totals.billed_cost_usd))
+    for part in (answers, tab.widget("view"), tab.widget("ratio-output")):
+        expect(part).to_be_in_viewport(ratio=1)
+    assert "policy would" not in tab.text()
+
+    tab.view("Advice").widget(f"try-{plan.actions[-1].id}").get_by_role("button").first.click()
+    expect(tab.settle().widget("verdict")).to_contain_text(plan.actions[-1].title)
+    expect(tab.widget("verdict")).to_be_in_viewport(ratio=1)
+    tab.view("Slots").page.reload()
+    expect(tab.settle().widget("verdict")).to_contain_text(plan.actions[-1].title)
+    expect(tab.click("Undo").widget("answers")).to_be_visible()
+
+    tab.slider("ratio-tools").press("ArrowLeft")
+    expect(tab.settle().widget("verdict")).to_contain_text("batched")
+    expect(tab.click("Close the replay").widget("answers")).to_be_visible()
+
+
+def test_evidence_and_a_breaks_fix_show_their_results_in_view(open_tab, server):
+    tab = open_tab(server, "?view=Findings", viewport=LAPTOP).click("Show the evidence")
+    expect(tab.widget("inspector").locator("[data-testid=stCode]")).to_be_in_viewport()
+    tab.open("?session=scripted-support-bot&view=Findings").click("Show the evidence")
+    expect(tab.widget("break")).to_be_in_viewport(ratio=0.9)
+    tab.page.wait_for_timeout(500)  # or it would be taken for a double click
+    expect(tab.click("Try it").widget("verdict")).to_contain_text("With stable-prefix added")
+    expect(tab.widget("verdict")).to_be_in_viewport(ratio=1)
+
+
+def test_trying_an_action_shows_the_saving_that_was_advised(tmp_path):
+    session = ctxviz.load(long_session().save(tmp_path))
+    [plan] = ctxviz.advise(session).plans
+    for action in plan.actions:
+        before, after = re.search(
+            r"from \$(\S+) to \*\*\$(\S+)\*\*", words(drawn(session, tried=action.id))
+        ).groups()
+        assert float(before) - float(after) == pytest.approx(action.saving_usd, abs=0.011)
+    assert plan.actions
+
+
+def test_trying_a_cure_adds_it_to_the_recording_once_and_leaves_no_banner_behind():
+    app = drawn(ctxviz.load(SAMPLES / "scripted-support-bot.jsonl"), view="Findings", side="Recorded")
+    state = app.session_state["state"]
+    for _ in range(2):
+        app.button("try-0").click().run()
+        state.side = "Recorded"
+        app.run()
+    assert state.policy.stages == (ctxviz.stages.StablePrefix(),) and state.policy.keeps_compactions
+    assert "With stable-prefix added" in words(app)
+    state.open_session(UNSTORED)
+    assert "added" not in words(app.run()) and state.policy == Policy.preset("recorded")
+
+
+def test_an_expired_cache_can_be_tried_for_an_hour():
+    session = ctxviz.load(SAMPLES / "scripted-coding-run.jsonl")
+    app = drawn(session, view="Cache", call=73).button("try-break").click().run()
+    longer = ctxviz.replay(session, "recorded", assumptions=ctxviz.Assumptions(lifetime_seconds=3600))
+    assert re.search(rf"1-hour cache.* to \*\*\{dollars(longer.totals.modelled_cost_usd)}", words(app))
+
+
+def test_the_headline_is_of_all_threads(corpus):
+    session = ctxviz.load(corpus / "claude-code/v2.1.114-team-subagents")
+    totals = ctxviz.replay(session, "smart").totals
+    assert f"{dollars(totals.billed_cost_usd)}\n83 calls in 7 threads" in words(drawn(session))
+    assert (
+        drawn(session, policy=Policy.preset("smart")).metric[1].value
+        == f"\\{dollars(totals.modelled_cost_usd)}"
+    )
+
+
+def test_a_call_that_was_not_billed_has_its_reason(corpus):
+    shown = words(drawn(ctxviz.load(corpus / "codex/rollout-v0.144-two-models.jsonl")))
+    assert "leaves out 1 of 29 calls, with no usage in the log" in shown
