@@ -5,13 +5,14 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ctxviz.analysis.call_figures import size_basis
+from ctxviz.analysis.call_figures import size_basis, sum_known
 from ctxviz.analysis.contents import kinds_at
 from ctxviz.analysis.findings import session_findings
 from ctxviz.analysis.run import Run
 from ctxviz.analysis.wording import counted, dollars, short_tokens
 from ctxviz.model import Slot
 from ctxviz.report.charts.style import KIND_COLOURS
+from ctxviz.report.sides import Side
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.verdicts import (
     billed,
@@ -19,7 +20,6 @@ from ctxviz.report.verdicts import (
     left_out_of_bill,
     promised_beside_billed,
     session_verdict,
-    stated_by_log,
     what_ifs_in_words,
 )
 from ctxviz.ui.elements import literal, prose, show_change
@@ -28,7 +28,7 @@ from ctxviz.ui.sidebar import PRICES_SECTION
 from ctxviz.ui.state import State
 from ctxviz.ui.trial import offer_action, show_trial
 
-_KINDS_NAMED, _SHORT_ANSWER = 3, 14
+_KINDS_NAMED, _SHORT_ANSWER = 3, 13
 _ROUND_WINDOWS = [1000 * size for size in (1, 2, 4, 8, 16, 32, 64, 128, 200, 400, 1000)]
 
 
@@ -47,7 +47,7 @@ def show_answers(scene: Scene) -> DeltaGenerator:
         ]
     for card, question in zip(cards, questions, strict=True):
         card.caption(question)
-    for card, show in zip(cards, (_show_cost, _show_contents, _show_worst_finding), strict=False):
+    for card, show in zip(cards, (_show_cost, _show_contents, _show_troubles), strict=False):
         with card:
             show(scene)
     place = cards[-1].empty()
@@ -130,7 +130,9 @@ def _show_cost(scene: Scene) -> None:
         detail = f"{size}, worth {short_tokens(totals.relative_cost)} input tokens (modelled)."
     if what_ifs := what_ifs_in_words(state.assumptions, literal):
         detail += f" **{dollars(totals.modelled_cost_usd)}** (modelled) {what_ifs}."
-    _answer(answer, f"{detail} {stated_by_log(totals) if totals.stated_cost_usd is not None else ''}")
+    if totals.stated_cost_usd is not None and dollars(totals.stated_cost_usd) != answer:
+        detail += f" The log itself says {dollars(totals.stated_cost_usd)}."
+    _answer(answer, detail)
     if totals.unpriced_calls:
         st.button(
             "Set a price", type="tertiary", icon=":material/sell:", on_click=_open_prices, args=(state,)
@@ -148,31 +150,46 @@ def _show_contents(scene: Scene) -> None:
     run = scene.recorded
     peak = int(run.timeline.prompt_tokens.argmax())
     tokens, kinds = int(run.timeline.prompt_tokens[peak]), kinds_at(run.timeline, peak)[:_KINDS_NAMED]
-    where = " in this thread" * (len(scene.session.threads) > 1)
+    whose = "this thread's" if len(scene.session.threads) > 1 else "the"
     basis = size_basis(scene.thread, calls=slice(peak, peak + 1))
     shares = (
         f':color[■]{{foreground="{KIND_COLOURS[each.kind]}"}} {each.tokens / tokens:.0%} {each.name}'
         for each in kinds
+        if each.tokens >= tokens / 100 > 0
     )
     _answer(
         f"{short_tokens(tokens)} of {short_tokens(run.budget.window)}",
-        "  \n".join([f"Peak tokens{where}, {basis}. Estimated shares:", *shares]),
+        "  \n".join([f"tokens at {whose} peak ({basis}), of which about", *shares]),
     )
 
 
-def _show_worst_finding(scene: Scene) -> None:
-    findings, totals = session_findings(scene.recording), scene.recording.totals
-    lacked = f"{fault_range(totals)} of {totals.calls:,} calls needed something that was removed (estimated)."
-    loss = lacked if totals.fault_calls else ""
+def _show_troubles(scene: Scene) -> None:
+    """The worst finding leads. Losses and cache breaks are named even if no rule has a fix for them."""
+    recording, state, totals = scene.recording, scene.state, scene.recording.totals
+    findings = session_findings(recording)
+    breaks = [each for run in recording.threads for each in Side("Recorded", run).breaks if not each.is_minor]
+    lines = []
+    if findings and findings[0].usd:
+        lines.append(f"It cost **{dollars(findings[0].usd)}** ({findings[0].basis}).")
+    elif breaks:
+        basis = "reported" if all(each.is_reported for each in breaks) else "modelled"
+        usd = sum_known(each.extra_usd for each in breaks)
+        cost = f" cost **{dollars(usd)}**" if usd else ""
+        lines.append(f"{counted(len(breaks), 'cache break')}{cost} ({basis}).")
+    if totals.fault_calls:
+        calls = "call" if totals.fault_calls == 1 else "calls"
+        lines.append(f"{fault_range(totals)} {calls} needed something that was removed (estimated).")
     if findings:
-        worst = findings[0]
-        worth = f"It cost **{dollars(worst.usd)}** ({worst.basis})." if worst.usd else ""
-        _answer(worst.title, f"{worth} {loss}".strip() or f"Its severity is {worst.severity}.")
-        _link(counted(len(findings), "finding"), scene.state, "Findings")
+        _answer(findings[0].title, " ".join(lines))
+        _link(counted(len(findings), "finding"), state, "Findings")
+    elif totals.fault_calls:
+        _answer("It forgot things", " ".join(lines))
+        _link("What it forgot", state, "Evictions")
+    elif breaks:
+        _answer("The cache broke", " ".join(lines))
+        _link("Why", state, "Cache")
     else:
-        _answer(
-            "Nothing stands out", loss or "No rule found waste, a costly cache break or a lost instruction."
-        )
+        _answer("Nothing stands out", "No waste, cache break or loss was found.")
 
 
 def _replay_notes(scene: Scene) -> str:

@@ -38,6 +38,7 @@ _RULES = """
     white-space: nowrap !important; overflow: hidden; text-overflow: ellipsis
 }
 .st-key-answers [data-testid="stColumn"] > div > div > div { padding: 0.6rem 0.8rem }
+.st-key-answers h3 { font-size: 1.5rem }
 .st-key-answers :is(h3, h5) { padding: 0.1rem 0 0.2rem }
 .st-key-answers [data-testid="stMarkdownContainer"], .st-key-answers [data-testid="stCaptionContainer"] {
     margin-bottom: 0

@@ -190,3 +190,14 @@ def test_real_logs_under_every_preset(corpus, path):
     for name in set(PRESETS) - {"recorded"}:
         policy = Policy.preset(name, window=64_000)
         assert_sound(replay_thread(thread, policy), policy)
+
+
+def test_a_policy_that_keeps_compactions_and_has_no_stage_is_the_recording(corpus):
+    logs = sorted(corpus.glob("*/*compact*.jsonl"))
+    for log in logs:
+        result = ctxviz.replay(ctxviz.load(log), Policy(keeps_compactions=True))
+        # The recording had no reserve, and so no overflow.
+        assert result.totals.plain(overflow_calls=0).as_dict() == pytest.approx(
+            result.recorded.totals.as_dict()
+        )
+    assert len(logs) > 4

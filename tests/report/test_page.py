@@ -178,3 +178,13 @@ def test_a_new_column_finding_or_check_is_private_until_it_is_listed(replay, mon
     monkeypatch.setitem(checks._CHECKS, "New check", lambda _: ("pass", "NEWS", ""))
     page = own_part(report_page(replay, with_text=with_text))
     assert all(shown in page for shown in ("Left at", "new-rule", "New check")) and "NEWS" not in page
+
+
+def test_a_page_states_its_what_ifs_and_whose_findings_it_shows():
+    session = ctxviz.load(SAMPLES / "scripted-coding-run.jsonl")
+    supposed = ctxviz.Assumptions(lifetime_seconds=3600, model="gpt-5-mini")
+    page = report_page(ctxviz.replay(session, "fifo", assumptions=supposed))
+    assert "priced as gpt-5-mini and with a cache that lasts 1 h" in page and "stages: evict" in page
+    recorded, replayed = page.split("Findings in the recording")[1].split("Findings in the replay")
+    assert "Eviction" in replayed.split("<h2")[0] and "Eviction" not in recorded
+    assert "what-if" not in report_page(ctxviz.replay(session, "fifo"))
