@@ -1,4 +1,5 @@
 import ast
+import json
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from ctxviz.cli import COMMANDS
 from tests.ui.browsing import ROOT, SAMPLES, serving
 
 installs_packages = pytest.mark.skipif(
@@ -18,6 +20,17 @@ installs_packages = pytest.mark.skipif(
     reason="it installs packages: set CTXVIZ_TEST_INSTALL=1",
 )
 PIP, UV = ((sys.executable, "-m", name) for name in ("pip", "uv"))
+NOTEBOOK_CELL = """
+import sys, ctxviz, ctxviz.store
+result = ctxviz.replay(ctxviz.load(sys.argv[1]))
+print(ascii([result.calls, result.blocks, result.breaks, ctxviz.store.Store().frame(), result._repr_html_()]))
+"""
+BUILD_ELSEWHERE = """
+import os, hatchling.build, packaging.tags
+packaging.tags.platform_tags = lambda: [{platform!r}]
+os.environ["PATH"] = {folder!r}
+hatchling.build.build_wheel({folder!r})
+"""
 
 
 def run(*command):
@@ -97,7 +110,7 @@ def installed_command(request, dependencies, wheel):
 
 
 @installs_packages
-def test_a_new_environment_opens_the_dashboard_and_creates_the_store(
+def test_a_new_environment_runs_the_dashboard_every_command_and_a_notebooks_cell(
     installed_command, open_tab, port, tmp_path
 ):
     home = tmp_path / "home"
@@ -111,3 +124,41 @@ def test_a_new_environment_opens_the_dashboard_and_creates_the_store(
         assert chosen.evaluate("button => getComputedStyle(button).borderColor") == "rgb(91, 67, 214)"
         assert "api-pairs" in tab.upload(SAMPLES / "scripted-support-bot.jsonl").text()
     assert list(home.rglob("store.db"))
+
+    def command(*arguments):
+        done = subprocess.run(
+            list(map(str, arguments)), env=os.environ | env, cwd=tmp_path, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    log = SAMPLES / "scripted-subagents.jsonl"
+    (tmp_path / "AGENTS.md").write_text("# Shop")
+    [id] = json.loads(command(installed_command, "import", log, "--json"))["added"]
+    python = installed_command.with_name("python")
+    arguments = {
+        "report": [id, "--html", "page.html"],
+        "replay": [log, "--policy", "smart"],
+        "tune": [id, "--trials", 2],
+        "advise": [id],
+        "record": ["--out", "new.jsonl", "--", python, "-c", ""],
+        "check": [log, "--baseline", id],
+        "lint": ["AGENTS.md"],
+    }
+    for name in (name for name in COMMANDS if name not in ("open", "import", "delete")):
+        command(installed_command, name, *arguments.get(name, []))
+    command(installed_command, "delete", id)
+    assert b"<svg" in command(python, "-c", NOTEBOOK_CELL, log)
+
+
+@pytest.mark.parametrize(("platform", "advice"), [("musllinux_1_2_x86_64", "apk add"), ("win_arm64", "x64")])
+def test_a_platform_without_wheels_is_told_why(platform, advice, tmp_path):
+    def build():
+        code = BUILD_ELSEWHERE.format(platform=platform, folder=str(tmp_path))
+        return subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+
+    done = build()
+    assert done.returncode == 1 and advice in done.stderr and "Traceback" not in done.stderr
+    for program in ("cargo", "cc", "cmake"):
+        (tmp_path / program).touch(0o755)
+    assert build().returncode == 0
