@@ -12,8 +12,9 @@ from ctxviz.analysis.accounts import Share as Share
 from ctxviz.analysis.amounts import PARTS as PARTS
 from ctxviz.analysis.bill import Bill, split_bill, split_billed
 from ctxviz.analysis.run import Replay
+from ctxviz.facts.file_history import file_history
 from ctxviz.facts.labels import label_of
-from ctxviz.model import Flags, Floats, Ints, Kind, Slot, Thread, Timeline, memoized
+from ctxviz.model import Flags, Floats, Ints, Kind, Slot, Thread, Timeline, memoized, request_of
 
 
 class Shares(NamedTuple):
@@ -92,11 +93,27 @@ def _parts(timeline: Timeline) -> Ints:
     return np.select(cases, places, history)
 
 
+def tools_and_files(thread: Thread) -> list[tuple[str, str]]:
+    """Each recorded span's tool and file, or "", and last those of a policy's own text.
+
+    Labels would tell the same, but the file history has already parsed the calls, and needs no titles.
+    """
+    accesses_of, pairs = file_history(thread).accesses_of, []
+    for span in thread.spans:
+        if request := request_of(thread, span.source):
+            tool, file = request.name, next((access.path for access in accesses_of(request)), "")
+        elif span.block.name:
+            label = label_of(thread, span.source)
+            tool, file = label.tool, label.file
+        else:
+            tool = file = ""
+        pairs.append((tool, file.replace("\\", "/")))
+    return [*pairs, ("", "")]
+
+
 @memoized
 def _subjects(thread: Thread) -> tuple[tuple[str, ...], Ints]:
-    """The names of tools and files, and each recorded span's two, then those of a policy's own text."""
+    """The names in `tools_and_files`, and its pairs as places among them."""
     numbers = {"": 0}
-    labels = (label_of(thread, span.source) for span in thread.spans)
-    named = ((label.tool, label.file.replace("\\", "/")) for label in labels)
-    pairs = [[numbers.setdefault(name, len(numbers)) for name in both] for both in named]
-    return tuple(numbers), np.array([*pairs, [0, 0]], np.int64)
+    places = [numbers.setdefault(name, len(numbers)) for pair in tools_and_files(thread) for name in pair]
+    return tuple(numbers), np.array(places, np.int64).reshape(-1, 2)

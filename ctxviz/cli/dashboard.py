@@ -5,14 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ctxviz.cli.options import Model
+from ctxviz.cli.options import LOGS_HELP, Model
 from ctxviz.cli.terminal import say
 
 
 def open_dashboard(
-    paths: Annotated[
-        list[Path] | None, Argument(metavar="[PATH...]", help="Logs to open.", readable=False)
-    ] = None,
+    paths: Annotated[list[str] | None, Argument(metavar="[PATH...]", help=LOGS_HELP)] = None,
     host: Annotated[
         str | None, Option(metavar="ADDRESS", help="Default: 127.0.0.1. Any but loopback needs sign-in.")
     ] = None,
@@ -21,10 +19,13 @@ def open_dashboard(
     model: Model = None,
 ) -> None:
     """Open the dashboard. This is the default command."""
+    from ctxviz.cli.sources import stored_ids
     from ctxviz.ui.launch import launch
 
+    ids = stored_ids(paths or [])
     launch(
-        paths or [],
+        [Path(path) for path in paths or [] if path not in ids],
+        stored=list(ids.values()),
         host=host,
         port=port,
         open_browser=not no_browser,

@@ -94,7 +94,7 @@ def check(
         # The baseline's own unread files matter only by leaving a session without a partner.
         earlier, unread = _baseline(_sources(baseline), measured, prices)
         paired = partners(entries, earlier)
-        is_whole_run = any(isinstance(source, Path) and source.is_dir() for source in sources)
+        is_whole_run = any(isinstance(s, Path) and (s.is_dir() or s.suffix == ".zip") for s in sources)
         gaps += _unpaired(entries, paired, earlier if is_whole_run else [])
         gaps += [f"in the baseline, {gap}" for gap in unread if is_whole_run or None in paired]
 

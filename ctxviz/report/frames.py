@@ -13,8 +13,8 @@ from ctxviz.analysis.bill import split_bill
 from ctxviz.analysis.breaks import find_breaks
 from ctxviz.analysis.call_figures import CALL_FIGURES
 from ctxviz.analysis.run import Replay, Run
+from ctxviz.analysis.shares import tools_and_files
 from ctxviz.analysis.wording import REASONS
-from ctxviz.facts.labels import label_of
 from ctxviz.model import INPUT_SLOTS, Form, Kind, Reason, Slot
 from ctxviz.model.columns import call_times, reported_usage
 from ctxviz.report.json_data import basis_data, break_data
@@ -82,19 +82,19 @@ def calls_frame(replay: Replay) -> pd.DataFrame:
 def blocks_frame(replay: Replay) -> pd.DataFrame:
     def columns(run: Run) -> Columns:
         timeline = run.timeline
-        labels = [label_of(run.thread, source) for source in timeline.source.tolist()]
+        subjects = list(map(tools_and_files(run.thread).__getitem__, timeline.source.tolist()))
         has_left = timeline.end < timeline.n_calls
         # The bill counts a call with no price as 0.
         unpriced = np.append(0, np.isnan(run.cost.per_call).cumsum())
         known = np.where(unpriced[timeline.end] > unpriced[timeline.start], np.nan, 1)
         costs = split_bill(timeline, run.assumptions).per_span
         return {
-            "block": [span_title(timeline, index) for index in range(len(labels))],
+            "block": [span_title(timeline, index) for index in range(len(subjects))],
             "kind": _named(timeline.kind, {kind: kind.label for kind in Kind}),
             "slot": _named(timeline.slot, {slot: slot.label for slot in Slot}),
             "form": _named(timeline.form, {form: form.label for form in Form}),
-            "tool": [label.tool or None for label in labels],
-            "file": [label.file or None for label in labels],
+            "tool": [tool or None for tool, _ in subjects],
+            "file": [file or None for _, file in subjects],
             "tokens": timeline.tokens,
             "first_call": timeline.start + 1,
             "calls": timeline.end - timeline.start,

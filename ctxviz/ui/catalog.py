@@ -30,6 +30,9 @@ FIRST_SAMPLE = "scripted-coding-run"
 UNSTORED = "not-stored"
 """The key of an upload that the store could not take, which its tab alone holds."""
 
+stored_at_start: list[str] = []
+"""The ids that the command was given."""
+
 _paths: dict[str, tuple[Path, str | None]] = {}
 _shelf: Shelf[Session | Follower] = Shelf(CAPACITY, lambda item: size_of(_session_in(item)))
 """Keyed by a session's key and its version, which is empty for a sample, and for a path's follower."""
@@ -83,7 +86,7 @@ def key_of(path: Path) -> str:
 
 
 def default_key() -> str:
-    return next(iter(_paths), FIRST_SAMPLE)
+    return next(iter([*_paths, *stored_at_start]), FIRST_SAMPLE)
 
 
 def is_sample(key: str) -> bool:

@@ -28,6 +28,7 @@ _DOWNLOAD_LOGGER = "streamlit.runtime.backend_operation_handler"
 def launch(
     paths: Sequence[Path],
     *,
+    stored: Sequence[str] = (),
     host: str | None,
     port: int | None,
     open_browser: bool,
@@ -50,6 +51,7 @@ def launch(
     _check_address(config["server.address"], port or 0)
     for line in with_formats_once(f"Skipped {error}" for error in catalog.open_at_start(paths, model)):
         on_skip(line)
+    catalog.stored_at_start[:] = stored
     st.App(main, lifespan=guarded, middleware=sign_in.MIDDLEWARE).run(config=config)
 
 

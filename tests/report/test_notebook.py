@@ -48,6 +48,10 @@ def test_blocks_have_the_values_of_the_tables():
     result = ctxviz.replay(session, ctxviz.Policy.preset("batched", window=64_000))
     [run], blocks = result.threads, result.blocks
     assert (blocks.tokens * blocks.calls).sum() == result.totals.prompt_tokens
+    by_file = {
+        row["key"]: row["cost_usd"] for row in report_data(result)["cost_by_file"] if not row["is_rest"]
+    }
+    assert blocks.groupby("file").modelled_cost_usd.sum().to_dict() == pytest.approx(by_file)
     costliest = costliest_table(split_bill(run.timeline, run.assumptions), 1)
     name, _, *figures = costliest.row(costliest.items[0])
     top = blocks.nlargest(1, "modelled_cost_usd").iloc[0]

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from ctxviz.report.charts.spending import cost_over_time_figure
 from ctxviz.store import Store
 from tests.store.logs import add, chat, sql, transcript
-from tests.ui.browsing import SAMPLES
+from tests.ui.browsing import SAMPLES, dashboard
 
 MARKUP = '![x](http://other.invalid/a.png) <img src="http://other.invalid/b.png"> `'
 TITLE_COLUMN = 2
@@ -189,3 +189,11 @@ def test_a_log_that_cleaning_left_is_named(open_tab, server, store, server_home)
     sql(url, "UPDATE ctxviz_sessions SET is_clean = false, digest = 'of other bytes'")
     Store(url).close()
     assert f"only-copy.jsonl (id {id}) was not cleaned" in open_tab(server, "sessions").text()
+
+
+def test_the_command_opens_a_stored_session_by_the_start_of_its_id(open_tab, port, tmp_path):
+    with Store(f"sqlite:///{tmp_path / 'store.db'}") as store:
+        [id] = store.import_paths([SAMPLES / "scripted-support-bot.jsonl"]).added
+    with dashboard(tmp_path / "store.db", id[:6], port=port) as address:
+        tab = open_tab(address)
+        assert "api-pairs" in tab.text() and id in tab.page.url
