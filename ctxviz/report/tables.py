@@ -37,6 +37,8 @@ class Column(NamedTuple):
     help: str = ""
     pixels: int | None = None
     """A width for text that would push the other columns out of sight."""
+    label: str | None = None
+    """A shorter heading for the screen, for the same reason."""
 
 
 class Table(NamedTuple, Generic[Item]):
@@ -101,7 +103,12 @@ def _kind(timeline: Timeline, index: int) -> str:
 def calls_table(run: Run) -> Table[int]:
     figures = listed_figures()
     columns = [
-        Column(f"{figure.heading} ({figure.basis_in(run)})", COUNT if figure.unit == FLAG else figure.unit)
+        Column(
+            f"{figure.heading} ({figure.basis_in(run)})",
+            COUNT if figure.unit == FLAG else figure.unit,
+            f"{figure.basis_in(run).capitalize()}.",
+            label=figure.heading,
+        )
         for figure in figures
     ]
     values = [figure.values(run) for figure in figures]

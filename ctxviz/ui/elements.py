@@ -260,6 +260,7 @@ def _configured(column: Column, values: tuple[Any, ...]) -> Any:
         return st.column_config.TextColumn(help=column.help or None, width=column.pixels)
     is_small_change = column.unit == DOLLARS and max(filter(None, values), default=0) < 1
     return st.column_config.NumberColumn(
+        column.label,
         help=column.help or None,
         width=column.pixels,
         format="$%.4f" if is_small_change else _FORMATS[column.unit],
