@@ -1,5 +1,6 @@
 """`ctxviz import`, `list` and `delete`."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -32,15 +33,18 @@ def import_logs(
     replace: Annotated[
         bool, Option("--replace", help="Erase the stored version of a log that was edited or redacted.")
     ] = False,
+    restore: Annotated[
+        bool, Option("--restore", help="Bring back deleted logs from folders too, not only from named files.")
+    ] = False,
     model: Model = None,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Keep logs in the store. Exits 2 if every file was refused."""
     report = import_and_tell(
-        paths or [], discover, replace, model, scheduler, to_stderr=False, as_json=as_json
+        paths or [], discover, replace, model, scheduler, to_stderr=False, as_json=as_json, restore=restore
     )
-    if report.refused and not (report.added or report.updated or report.unchanged):
+    if report.refused and not (report.ids or report.left_out):
         raise Exit(BAD_INPUT)
 
 
@@ -53,23 +57,29 @@ def import_and_tell(
     *,
     to_stderr: bool,
     as_json: bool = False,
+    restore: bool = False,
 ) -> "ImportReport":
     from ctxviz.store.glance import Glance
 
     wanted = [*paths, *(_discovered() if discover else [])]
+    restored = wanted if restore else list(filter(os.path.isfile, paths))
     if not wanted:
         raise CtxvizError(
             "none of the agents' usual folders exists" if discover else "name a file or folder, or --discover"
         )
     with Glance() as glance:
-        report = None if replace or scheduler or glance.needs_care() else glance.unchanged(wanted, model)
+        report = (
+            None if replace or scheduler or glance.needs_care() else glance.unchanged(wanted, model, restored)
+        )
     if report is None:
         from ctxviz.tune.executors import make_executor
 
         with make_executor(scheduler) as executor, _opened_store() as store:
             _bring_up_to_date(store, executor)
             with progress_bar("Importing") as show:
-                report = store.import_paths(wanted, executor, lambda share, _: show(share), model, replace)
+                report = store.import_paths(
+                    wanted, executor, lambda share, _: show(share), model, replace, restored
+                )
     _print_report(report, glance.location, as_json, to_stderr)
     return report
 
@@ -178,7 +188,12 @@ def _bring_up_to_date(store: "Store", executor: "Executor") -> None:
 def _print_report(report: "ImportReport", location: str, as_json: bool, to_stderr: bool) -> None:
     say_refusals("Refused", report.refused)
     for copy in report.edited:
-        say(f"{copy.notice} To erase that text, import this file alone with --replace.", to_stderr=True)
+        say(
+            f"{copy.notice} To erase it, import this file alone with --replace.",
+            to_stderr=True,
+        )
+    if report.left_out:
+        say("To bring back a deleted log, name its file, or add --restore for all.", to_stderr=True)
     outcomes = vars(report) | {
         "refused": [inert(error) for error in report.refused],
         "edited": [{"id": copy.added.id, "other_versions": copy.other_versions} for copy in report.edited],

@@ -11,13 +11,12 @@ from sqlalchemy import Connection, Row, func, or_, select, update
 
 from ctxviz.analysis.wording import counted
 from ctxviz.model import CtxvizError, LogError, Session
-from ctxviz.readers import MAX_PATH_BYTES, SourceFile
+from ctxviz.readers import SourceFile
 from ctxviz.readers.detection import detect
-from ctxviz.readers.inputs.sources import upload_requests
 from ctxviz.readers.loading import Progress, read_stored
 from ctxviz.store import writing
 from ctxviz.store.database import Database, storable
-from ctxviz.store.packing import PackedLog, is_intact, pack, unpack
+from ctxviz.store.packing import PackedLog, as_log_file, is_intact, pack, unpack
 from ctxviz.store.schema import IS_WAITING, chunks, records, sessions, state
 from ctxviz.store.scrubbing import Scrubber, has_only_listed_fields
 
@@ -58,9 +57,7 @@ def _cleaned(log: PackedLog, stored_format: str) -> PackedLog:
     """The log with only the fields that may be kept. Raises LogError if it has to stay as it is."""
     if not is_intact(log):
         raise LogError("its stored copy is damaged")
-    main = upload_requests(log.files[:1], MAX_PATH_BYTES)[0].files[0]
-    main.is_stored = True
-    format = detect(main).name
+    format = detect(as_log_file(log.files[0])).name
     if all(has_only_listed_fields(file.open(), format) for file in log.files):
         return log
     loaded = read_stored(log.files, log.assumed_model or None)

@@ -9,8 +9,19 @@ from sqlalchemy import Connection, Row, select
 
 from ctxviz.model import Block, Kind, LogError, Session
 from ctxviz.model.index import content_marks
-from ctxviz.store.packing import continues, unpack, unpack_record, words_in
-from ctxviz.store.preparing import Prepared
+from ctxviz.store.joining import owners_of
+from ctxviz.store.packing import (
+    PackedFile,
+    PackedLog,
+    base_name,
+    continues,
+    digest_of,
+    is_intact,
+    unpack,
+    unpack_record,
+    words_in,
+)
+from ctxviz.store.preparing import Prepared, derive
 from ctxviz.store.schema import sessions
 from ctxviz.store.writing import Added, of_same_origin, read_log, read_records
 
@@ -46,6 +57,8 @@ class EditedCopy(NamedTuple):
 
 def edited_copy(connection: Connection, prepared: Prepared, added: Added) -> EditedCopy | None:
     """`added` is what became of the log."""
+    for owner, stored in owners_of(connection, prepared):
+        return _edited_part(owner, stored, prepared, added)
     rows = _candidates(connection, prepared, added)
     if not rows:
         return None
@@ -58,11 +71,32 @@ def edited_copy(connection: Connection, prepared: Prepared, added: Added) -> Edi
                 old = unpack_record(records.get(row.number, b"")) or unpack(read_log(connection, row))
                 if not _are_versions(old, session):
                     continue
-            stored = read_log(connection, row)
-            if words_in(stored) - words_in(prepared.log):
+            log, stored = prepared.log, read_log(connection, row)
+            # A sub-agent's file that did not come along is no edit.
+            names = set(map(base_name, log.files))
+            parts = [file for file in stored.files[1:] if base_name(file) in names]
+            stored = stored._replace(files=stored.files[:1] + parts)
+            if not stored.files or continues(log, stored):
+                continue
+            is_shorter = continues(stored, log) or (
+                row.id == added.id and row.calls > len(prepared.figures.marks)
+            )
+            if is_shorter or words_in(stored) - words_in(log):
                 ids.append(row.id)
-                is_earlier_state &= continues(stored, prepared.log)
+                is_earlier_state &= is_shorter
     return EditedCopy(added, ids, is_earlier_state, prepared) if ids else None
+
+
+def _edited_part(owner: Row[Any], stored: PackedLog, prepared: Prepared, added: Added) -> EditedCopy | None:
+    """An edited sub-agent's file would take the place of that file alone."""
+    new = {base_name(file): file.data for file in prepared.log.files}
+    edited = stored._replace(files=[PackedFile(f.name, new.get(base_name(f), f.data)) for f in stored.files])
+    if edited.files == stored.files or continues(edited, stored) or not is_intact(stored):
+        return None
+    is_shorter = continues(stored, edited)
+    if not (is_shorter or words_in(stored) - words_in(edited)):
+        return None
+    return EditedCopy(added, [owner.id], is_shorter, derive(edited._replace(digest=digest_of(edited.files))))
 
 
 def _candidates(connection: Connection, prepared: Prepared, added: Added) -> list[Row[Any]]:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -40,14 +40,29 @@ class ImportReport:
     refused: list[CtxvizError] = field(default_factory=list)
     edited: list["EditedCopy"] = field(default_factory=list)
     """Logs of which the store still has another version. Each is in one of the first three lists too."""
+    left_out: int = 0
+    """How many logs were passed over because they were deleted earlier."""
+
+    @property
+    def ids(self) -> list[str]:
+        return self.added + self.updated + self.unchanged
+
+    def note_joined(self, ids: list[str]) -> None:
+        """These sessions have become one, under the first id."""
+        outcome = self.added if ids[0] in self.added else self.updated
+        for listed in (self.added, self.updated, self.unchanged):
+            listed[:] = [id for id in listed if id not in ids]
+        outcome.append(ids[0])
+        self.edited = [copy for copy in self.edited if copy.added.id not in ids]
 
     def extend(self, other: "ImportReport") -> None:
         for name, found in vars(other).items():
-            getattr(self, name).extend(found)
+            vars(self)[name] += found
 
     def summary(self) -> str:
         outcomes = ("added", "updated", "unchanged", "refused")
-        return ", ".join(f"{len(getattr(self, name)):,} {name}" for name in outcomes)
+        left_out = f", {self.left_out:,} left out as deleted earlier" * bool(self.left_out)
+        return ", ".join(f"{len(getattr(self, name)):,} {name}" for name in outcomes) + left_out
 
 
 class Reading(NamedTuple):
@@ -65,17 +80,14 @@ class Imported(Struct):
     sessions: list[tuple[str, str]]
     """The id and state of each."""
     refused: list[str]
-
-    @property
-    def digests(self) -> list[str]:
-        return [state.partition(" ")[0] for _, state in self.sessions]
+    left_out: int
 
     @property
     def reading(self) -> Reading:
         """Of an import that finds nothing new."""
         looks = {Look(os.fsdecode(folder), os.fsdecode(start), mark) for folder, start, mark in self.looks}
-        ids, refused = [id for id, _ in self.sessions], self.refused
-        return Reading(looks, ImportReport(unchanged=ids, refused=list(map(LogError, refused))))
+        ids, refused = [id for id, _ in self.sessions], list[CtxvizError](map(LogError, self.refused))
+        return Reading(looks, ImportReport(unchanged=ids, refused=refused, left_out=self.left_out))
 
 
 class Glance:
@@ -120,9 +132,11 @@ class Glance:
         with self._asking, self._database.reading() as connection:
             return self._ledgers.overview(connection, None, by, since, zone)
 
-    def unchanged(self, paths: Sequence[Path], model: str | None) -> ImportReport | None:
+    def unchanged(
+        self, paths: Sequence[Path], model: str | None, restore: Collection[Path] = ()
+    ) -> ImportReport | None:
         """What importing the paths again would report, if nothing can have changed since the last time."""
-        known = self._still_imported([paths], model, Watcher())
+        known = self._still_imported([paths], model, Watcher(), lambda _: bool(restore))
         return next((imported.reading.report for imported in known.values()), None)
 
     def contents(self) -> str:
@@ -153,7 +167,11 @@ class Glance:
         return {row.key: row.data for row in rows_among(connection, select(notes), notes.c.key, keys)}
 
     def _still_imported(
-        self, units: Iterable[Sequence[Path]], model: str | None, watcher: Watcher
+        self,
+        units: Iterable[Sequence[Path]],
+        model: str | None,
+        watcher: Watcher,
+        restores: Callable[[Sequence[Path]], bool],
     ) -> dict[tuple[Path, ...], Imported]:
         keys = {_key_of(unit, model): tuple(unit) for unit in units}
         with self._database.reading() as connection:
@@ -166,7 +184,11 @@ class Glance:
             if code == fingerprint():
                 imported = msgpack.decode(encoded, type=Imported)
                 is_stored = all(states.get(id) == was for id, was in imported.sessions)
-                if is_stored and all(map(watcher.still_holds, imported.reading.looks)):
+                if (
+                    is_stored
+                    and not (imported.left_out and restores(keys[key]))
+                    and all(map(watcher.still_holds, imported.reading.looks))
+                ):
                     known[keys[key]] = imported
         return known
 
@@ -174,17 +196,17 @@ class Glance:
         with suppress(StoreError), self._database.writing() as (connection, _):
             states, found = _states(connection), {}
             for unit, (looks, report) in readings.items():
-                ids, refused = (
-                    report.added + report.updated + report.unchanged,
-                    list(map(str, report.refused)),
-                )
+                ids, refused = report.ids, list(map(str, report.refused))
                 is_passing = any(words in reason for reason in refused for words in _PASSING_TROUBLE)
                 if all(look.mark for look in looks) and not is_passing:
                     encoded = [
                         (os.fsencode(folder), os.fsencode(start), mark) for folder, start, mark in looks
                     ]
                     stored = [(id, states.get(id, "gone")) for id in ids]
-                    found[_key_of(unit, model)] = fingerprint(), Imported(encoded, stored, refused)
+                    found[_key_of(unit, model)] = (
+                        fingerprint(),
+                        Imported(encoded, stored, refused, report.left_out),
+                    )
             _write_notes(connection, found)
 
 

@@ -12,8 +12,10 @@ from shutil import copyfileobj
 from typing import NamedTuple, cast
 
 from ctxviz.model import LogError, Session
-from ctxviz.readers import SourceFile
+from ctxviz.readers import MAX_PATH_BYTES, SourceFile
+from ctxviz.readers.files import LogFile
 from ctxviz.readers.inputs.content import zstd
+from ctxviz.readers.inputs.sources import upload_requests
 from ctxviz.readers.loading import read_stored
 from ctxviz.readers.merging import merge
 from ctxviz.store.database import storable
@@ -90,16 +92,26 @@ def unpack_record(record: bytes) -> Session | None:
         return None
 
 
+def digest_of(files: Sequence[PackedFile]) -> str:
+    digests = []
+    for file in files:
+        with file.open() as content:
+            digests.append(hashlib.file_digest(content, "sha256").digest())
+    return _joined(digests)
+
+
 def is_intact(log: PackedLog) -> bool:
     """Whether its files still have the content that its digest was made from."""
-    digests = []
     try:
-        for file in log.files:
-            with file.open() as content:
-                digests.append(hashlib.file_digest(content, "sha256").digest())
+        return digest_of(log.files) == log.content_digest
     except _DAMAGED:
         return False
-    return _joined(digests) == log.content_digest
+
+
+def as_log_file(file: PackedFile) -> LogFile:
+    opened = upload_requests([file], MAX_PATH_BYTES)[0].files[0]
+    opened.is_stored = True
+    return opened
 
 
 def words_in(log: PackedLog) -> set[bytes]:
@@ -115,9 +127,9 @@ def words_in(log: PackedLog) -> set[bytes]:
 def continues(longer: PackedLog, shorter: PackedLog) -> bool:
     """Whether every file of the shorter log is the start of its counterpart."""
     main, *parts = shorter.files
-    by_name = {_base_name(file): file for file in longer.files[1:]}
-    return _starts_with(longer.files[0], main) and all(
-        _base_name(part) in by_name and _starts_with(by_name[_base_name(part)], part) for part in parts
+    by_name = {base_name(file): file for file in longer.files[1:]}
+    return starts_with(longer.files[0], main) and all(
+        base_name(part) in by_name and starts_with(by_name[base_name(part)], part) for part in parts
     )
 
 
@@ -125,7 +137,7 @@ def _joined(digests: list[bytes]) -> str:
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
 
-def _base_name(file: PackedFile) -> str:
+def base_name(file: PackedFile) -> str:
     """Without its folders, since an upload of the same file has none."""
     return file.name.rpartition("/")[2]
 
@@ -139,7 +151,7 @@ def _compress(parts: Iterable[bytes | bytearray]) -> tuple[bytes, bytes]:
     return packed.getvalue(), digest.digest()
 
 
-def _starts_with(file: PackedFile, start: PackedFile) -> bool:
+def starts_with(file: PackedFile, start: PackedFile) -> bool:
     try:
         with file.open() as whole, start.open() as beginning:
             while expected := beginning.read(_STEP):

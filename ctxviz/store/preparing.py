@@ -15,6 +15,7 @@ from ctxviz.store.figures import Figures, count_findings, figures_of
 from ctxviz.store.fingerprints import fingerprint
 from ctxviz.store.packing import PackedLog, pack, pack_record, unpack, unpack_record
 from ctxviz.store.scrubbing import Scrubber
+from ctxviz.store.ties import Ties, ties_of
 from ctxviz.store.watched_disk import WatchedDisk
 from ctxviz.store.watching import UNSETTLED, Look
 
@@ -22,6 +23,7 @@ from ctxviz.store.watching import UNSETTLED, Look
 class Prepared(NamedTuple):
     log: PackedLog
     figures: Figures
+    ties: Ties
     record: bytes
     fingerprint: str
     """That of the process that made the figures and the record, which may be on another machine."""
@@ -93,7 +95,9 @@ def derive(log: PackedLog, session: Session | None = None) -> Prepared:
     """`session` is the log parsed, if that is at hand. The assumed model is kept only if a call needs it."""
     session = session or unpack(log)
     log = log._replace(assumed_model=session.assumed_model)
-    return Prepared(log, figures_of(session, log.digest), pack_record(session), fingerprint())
+    return Prepared(
+        log, figures_of(session, log.digest), ties_of(log, session), pack_record(session), fingerprint()
+    )
 
 
 def derive_or_refuse(log: PackedLog) -> Prepared | CtxvizError:

@@ -15,7 +15,7 @@ from sqlalchemy import (
     false,
 )
 
-FORMAT_VERSIONS = ("1", "2", "3", "4")
+FORMAT_VERSIONS = ("1", "2", "3", "4", "5")
 """The revisions in migrations/versions, oldest first."""
 VERSION_TABLE = "ctxviz_format"
 UNCOUNTED = -1
@@ -150,6 +150,26 @@ notes = Table(
     metadata,
     Column("key", Text, primary_key=True),
     Column("data", LargeBinary, nullable=False),
+)
+
+# See ties.py.
+kin = Table(
+    "ctxviz_kin",
+    metadata,
+    _of_session(),
+    Column("tie", Text, primary_key=True),
+    Column("key", BigInteger, primary_key=True, index=True),
+)
+
+deletions = Table(
+    "ctxviz_deletions", metadata, Column("key", BigInteger, primary_key=True, autoincrement=False)
+)
+
+sign_outs = Table(
+    "ctxviz_sign_outs",
+    metadata,
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("until", Double, nullable=False),
 )
 
 policies = Table(

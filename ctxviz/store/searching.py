@@ -88,7 +88,6 @@ class Page(NamedTuple):
 
 class Choices(NamedTuple):
     projects: list[str]
-    """The costliest first."""
     formats: list[str]
     models: list[str]
 
@@ -127,14 +126,8 @@ def find(connection: Connection, ids: list[str]) -> dict[str, SessionRow]:
 
 
 def choices(connection: Connection) -> Choices:
-    project, columns = sessions.c.project, (sessions.c.format, sessions.c.model)
-    by_cost = (
-        select(project).group_by(project).order_by(func.sum(sessions.c.cost).desc().nulls_last(), project)
-    )
-    return Choices(
-        list(filter(None, connection.scalars(by_cost))),
-        *(sorted(filter(None, connection.scalars(select(c).distinct()))) for c in columns),
-    )
+    columns = (sessions.c.project, sessions.c.format, sessions.c.model)
+    return Choices(*(sorted(filter(None, connection.scalars(select(c).distinct()))) for c in columns))
 
 
 def numbers(connection: Connection, selection: Filter | list[str]) -> list[int] | None:

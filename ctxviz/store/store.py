@@ -1,36 +1,29 @@
-"""The `Store`: importing, opening, searching and deleting sessions, and keeping policies."""
+"""The `Store`: opening, searching and deleting sessions, and keeping policies."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextlib import suppress
 from datetime import tzinfo
-from functools import partial
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from cachetools import LRUCache
 from msgspec import structs
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, true, update
+from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from ctxviz.analysis.overview import Overview
 from ctxviz.engine import Policy
 from ctxviz.model import CtxvizError, PolicyError, Session
-from ctxviz.readers import SourceFile
 from ctxviz.readers.loading import Progress
-from ctxviz.store import cleaning, schema, searching, writing
+from ctxviz.store import cleaning, kin, schema, searching, writing
 from ctxviz.store.database import NoSuchSession, StoreError, revision_of, rows_among, storable
-from ctxviz.store.edits import EditedCopy, edited_copy
 from ctxviz.store.figures import SEVERITIES
 from ctxviz.store.fingerprints import fingerprint
-from ctxviz.store.glance import Glance, ImportReport, Reading
-from ctxviz.store.importing import batches_of, in_order, is_worth_sharing, units_of
-from ctxviz.store.packing import PackedLog, pack_record, unpack, unpack_record
-from ctxviz.store.preparing import Prepared, derive, derive_or_refuse, findings_in, prepare, prepare_units
+from ctxviz.store.importing import in_order
+from ctxviz.store.intake import INLINE_REBUILDS, Intake
+from ctxviz.store.packing import pack_record, unpack, unpack_record
+from ctxviz.store.preparing import findings_in
 from ctxviz.store.schema import SHOWN_COLUMNS, UNCOUNTED, sessions
 from ctxviz.store.searching import Choices, Filter, Page, SessionRow
-from ctxviz.store.watched_disk import WatchedDisk
-from ctxviz.store.writing import Added
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -39,12 +32,9 @@ Answer = TypeVar("Answer")
 
 EVERYTHING = Filter()
 _MOST_ANSWERS = 64
-_INLINE_REBUILDS = 8
-_SHARE_OF_READING = 0.25
-"""How far the progress of a one-file import has come once the file is read."""
 
 
-class Store(Glance):
+class Store(Intake):
     """Sessions and policies in the database at `url`, CTXVIZ_DB or the user's data folder. Thread-safe.
 
     Opening it cleans the logs that an earlier release stored, which `progress(fraction, name)` follows.
@@ -57,67 +47,6 @@ class Store(Glance):
             # A read-only or full store can still be read, and `notices` tells what is left to do.
             with suppress(StoreError):
                 cleaning.clean(self._database, progress)
-
-    def add(
-        self,
-        session: Session,
-        sources: Sequence[SourceFile],
-        model: str | None = None,
-        if_edited: Callable[[EditedCopy], object] | None = None,
-    ) -> Added:
-        """`model` is the one that the session was read with, for calls that name none.
-
-        `if_edited` is called if the store still has another version of the log, such as before a redaction.
-        """
-        prepared = prepare(session, sources, model, () if if_edited else self._digests(model))
-        if isinstance(prepared, Prepared):
-            # Marks can be compared only if the same code made them.
-            self._rebuild(writing.is_namesake(prepared))
-        added = self._save(prepared)
-        if if_edited and (copy := self._edited_copy(prepared, added)):
-            if_edited(copy)
-        return added
-
-    def replace(self, copy: EditedCopy) -> Added:
-        """Keep the edited log alone, under the id of the version that it erases."""
-        with self._database.writing() as (connection, revision):
-            added = writing.replace(connection, revision, copy.prepared, copy.other_versions)
-            writing.erase_traces(connection)
-        self._database.empty_journal()
-        return added
-
-    def import_paths(
-        self,
-        paths: Iterable[str | PathLike[str]],
-        executor: Executor | None = None,
-        progress: Progress | None = None,
-        model: str | None = None,
-        replace: bool = False,
-    ) -> ImportReport:
-        """`progress(fraction, name)` follows the bytes done. Each session is a transaction of its own.
-
-        With `replace`, an edited log erases its other versions, unless they are among the paths too.
-        Without it, files that are as they were at an earlier import are not read.
-        """
-        self.rebuild(executor)
-        named, disk = tuple(map(Path, paths)), WatchedDisk()
-        if not replace and (report := self.unchanged(named, model)):
-            return report
-        for path in named:
-            disk.watch(path.absolute())
-        units = list(map(tuple, units_of(named)))
-        known = {} if replace else self._still_imported(units, model, disk.watcher)
-        given = {digest for imported in known.values() for digest in imported.digests}
-        unknown = [list(unit) for unit in units if unit not in known]
-        read = dict(self._import(unknown, given, executor, progress, model, replace))
-        report = ImportReport()
-        for unit in units:
-            of_unit = read[unit] if unit in read else known[unit].reading
-            disk.looks |= of_unit.looks
-            report.extend(of_unit.report)
-        self._settle_edits(report, given, replace)
-        self._note_imported(read | {named: Reading(disk.looks, report)}, model)
-        return report
 
     def load(self, id: str) -> Session:
         """From its saved record. If that is missing, damaged or outdated, the log is parsed to renew it."""
@@ -137,7 +66,7 @@ class Store(Glance):
         record = pack_record(session)
         # The record only saves time, so a read-only or full store does without it.
         with suppress(StoreError), self._database.writing() as (connection, _):
-            if _is_still_stored(connection, row):
+            if writing.is_still_stored(connection, row):
                 writing.replace_record(connection, row.number, record, fingerprint())
         return session
 
@@ -148,9 +77,10 @@ class Store(Glance):
         return f"{row.digest}{row.assumed_model}"
 
     def delete(self, id: str) -> None:
-        """Erase the session's log, record and figures."""
+        """Erase the session's log, record and figures. Hashes stay, by which imports leave it out."""
         with self._database.writing() as (connection, _):
-            writing.remove(connection, _row(connection, id).number)
+            kin.remember_deletion(connection, row := _row(connection, id))
+            writing.remove(connection, row.number)
             writing.erase_traces(connection)
         self._database.empty_journal()
 
@@ -190,6 +120,11 @@ class Store(Glance):
         with self._database.reading() as connection:
             return list(connection.scalars(query.order_by(sessions.c.id).limit(limit)))
 
+    def fork_numbers(self, ids: Iterable[str]) -> dict[str, int]:
+        """For those of these sessions that are forks: which of their family's each is, from 1."""
+        wanted = [] if self._database.upgrade_failure else sorted(ids)
+        return self._cached(("forks", wanted), lambda connection: kin.fork_numbers(connection, wanted))
+
     def choices(self) -> Choices:
         """The projects, formats and models that a filter can choose from."""
         return self._cached("choices", searching.choices)
@@ -226,7 +161,7 @@ class Store(Glance):
             )
         counts: dict[str, tuple[int, int]] = {}
         results = in_order(
-            findings_in, map(self._record, rows), executor if len(rows) > _INLINE_REBUILDS else None
+            findings_in, map(self._record, rows), executor if len(rows) > INLINE_REBUILDS else None
         )
         for done, (found, row) in enumerate(zip(results, rows, strict=True), 1):
             with suppress(CtxvizError):
@@ -236,7 +171,9 @@ class Store(Glance):
                 progress(done / len(rows), row.name)
         if counts:
             with suppress(StoreError), self._database.writing() as (connection, _):
-                for row in (row for row in rows if row.id in counts and _is_still_stored(connection, row)):
+                for row in (
+                    row for row in rows if row.id in counts and writing.is_still_stored(connection, row)
+                ):
                     values = dict(zip(("findings", "severity"), counts[row.id], strict=True))
                     connection.execute(update(sessions).where(sessions.c.number == row.number), values)
         return counts
@@ -246,12 +183,6 @@ class Store(Glance):
         if self._database.upgrade_failure:
             return ["This store cannot be upgraded, so its logs were not cleaned of credentials."]
         return self._cached("notices", cleaning.notices)
-
-    def rebuild(
-        self, executor: Executor | None = None, progress: Progress | None = None
-    ) -> list[CtxvizError]:
-        """Renew outdated figures and records. A log that now fails keeps its figures, and gives an error."""
-        return self._rebuild(true(), executor, progress)
 
     def save_policy(self, policy: Policy, name: str | None = None) -> None:
         """Under that name or its own, in place of any that has it."""
@@ -287,38 +218,6 @@ class Store(Glance):
             if not connection.execute(query).rowcount:
                 raise StoreError(f"no saved policy is called {name!r}")
 
-    def _import(
-        self,
-        units: list[list[Path]],
-        given: set[str],
-        executor: Executor | None,
-        progress: Progress | None,
-        model: str | None,
-        replace: bool,
-    ) -> Iterator[tuple[tuple[Path, ...], Reading]]:
-        """Adds the digest of each log to `given`."""
-        batches = batches_of(units)
-        total, done = sum(batch.size for batch in batches), 0
-        work = partial(prepare_units, model=model, held=() if replace else self._digests(model))
-        if progress and len(units) == 1:
-            work = partial(work, progress=lambda share, name: progress(share * _SHARE_OF_READING, name))
-        results = in_order(work, (b.units for b in batches), executor if is_worth_sharing(batches) else None)
-        for of_batch, batch in zip(results, batches, strict=True):
-            for unit, (outcomes, looks) in zip(batch.units, of_batch, strict=True):
-                report = ImportReport()
-                for outcome in outcomes:
-                    if isinstance(outcome, CtxvizError):
-                        report.refused.append(outcome)
-                    else:
-                        added = self._save(outcome)
-                        getattr(report, added.status).append(added.id)
-                        given.add((outcome.log if isinstance(outcome, Prepared) else outcome).digest)
-                        report.edited += filter(None, [self._edited_copy(outcome, added)])
-                yield tuple(unit), Reading(looks, report)
-            done += batch.size
-            if progress:
-                progress(done / total if total else 1.0, batch.units[-1][-1].name)
-
     def _with_findings(self, rows: list[SessionRow]) -> list[SessionRow]:
         uncounted = [row.id for row in rows if row.findings is None]
         counts = self.count_findings(uncounted) if uncounted else {}
@@ -329,77 +228,9 @@ class Store(Glance):
             for row in rows
         ]
 
-    def _rebuild(
-        self, chosen: ColumnElement[bool], executor: Executor | None = None, progress: Progress | None = None
-    ) -> list[CtxvizError]:
-        with self._database.reading() as connection:
-            rows = connection.execute(select(*SHOWN_COLUMNS).where(self._is_outdated(), chosen)).all()
-        errors = []
-        results = in_order(
-            derive_or_refuse, map(self._log, rows), executor if len(rows) > _INLINE_REBUILDS else None
-        )
-        for done, (prepared, row) in enumerate(zip(results, rows, strict=True), 1):
-            with self._database.writing() as (connection, revision):
-                if not _is_still_stored(connection, row):
-                    continue
-                if isinstance(prepared, CtxvizError):
-                    errors.append(prepared)
-                    # Trying again is of no use until the code changes.
-                    tried = update(sessions).where(sessions.c.number == row.number)
-                    connection.execute(
-                        tried.values(fingerprint=fingerprint(), failure=storable(str(prepared)))
-                    )
-                else:
-                    writing.replace_derived(connection, revision, row.number, prepared)
-            if progress:
-                progress(done / len(rows), row.name)
-        return errors
-
-    def _save(self, prepared: Prepared | PackedLog) -> Added:
-        if isinstance(prepared, PackedLog):
-            with self._database.reading() as connection:
-                if id := writing.id_of_sound_copy(connection, prepared):
-                    return Added(id, "unchanged")
-            prepared = derive(prepared)
-        with self._database.writing() as (connection, revision):
-            return writing.save(connection, revision, prepared)
-
-    def _edited_copy(self, prepared: Prepared | PackedLog, added: Added) -> EditedCopy | None:
-        if isinstance(prepared, PackedLog):
-            return None
-        with self._database.reading() as connection:
-            return edited_copy(connection, prepared, added)
-
-    def _settle_edits(self, report: ImportReport, given: set[str], replace: bool) -> None:
-        """`given` has the digests of the logs that were imported, none of which may be erased."""
-        copies, report.edited = report.edited, []
-        for copy in copies:
-            digests = self._digests_of(copy.other_versions)
-            is_wanted = not given.isdisjoint(digests)
-            if replace and digests and not is_wanted:
-                getattr(report, copy.added.status).remove(copy.added.id)
-                report.updated.append(self.replace(copy).id)
-            # An earlier state of a log, imported along with the log itself, is nothing to tell of.
-            elif digests and not (is_wanted and copy.is_earlier_state):
-                report.edited.append(copy)
-
-    def _digests(self, model: str | None) -> set[str]:
-        """Of the stored logs whose figures would not change if that model were assumed."""
-        query = select(sessions.c.digest)
-        with self._database.reading() as connection:
-            return set(connection.scalars(query.where(sessions.c.assumed_model == model) if model else query))
-
-    def _digests_of(self, ids: list[str]) -> set[str]:
-        with self._database.reading() as connection:
-            return set(connection.scalars(select(sessions.c.digest).where(sessions.c.id.in_(ids))))
-
     def _record(self, row: Row[Any]) -> bytes:
         with self._database.reading() as connection:
             return writing.read_records(connection, [row.number]).get(row.number, b"")
-
-    def _log(self, row: Row[Any]) -> PackedLog:
-        with self._database.reading() as connection:
-            return writing.read_log(connection, row)
 
     def _cached(self, question: object, answer: Callable[[Connection], Answer]) -> Answer:
         """An answer holds until any process writes to the store."""
@@ -408,12 +239,6 @@ class Store(Glance):
             if key not in self._answers:
                 self._answers[key] = answer(connection)
             return cast(Answer, self._answers[key])
-
-
-def _is_still_stored(connection: Connection, row: Row[Any]) -> bool:
-    """False if the session was replaced or deleted after the row was read."""
-    query = select(sessions.c.digest, sessions.c.assumed_model).where(sessions.c.number == row.number)
-    return connection.execute(query).first() == (row.digest, row.assumed_model)
 
 
 def _row(connection: Connection, id: str) -> Row[Any]:

@@ -11,28 +11,33 @@ from ctxviz.model.index import stable_hash
 from ctxviz.store.database import rows_among
 from ctxviz.store.figures import Figures
 from ctxviz.store.fingerprints import fingerprint
-from ctxviz.store.packing import PackedFile, PackedLog, continues, is_intact
+from ctxviz.store.kin import insert_ties, was_deleted
+from ctxviz.store.packing import PackedFile, PackedLog, base_name, continues, is_intact, starts_with
 from ctxviz.store.preparing import Prepared, derive
-from ctxviz.store.schema import calls, chunks, details, ledgers, notes, records, sessions, state
+from ctxviz.store.schema import calls, chunks, details, kin, ledgers, notes, records, sessions, state
 
 CHUNK_BYTES = 4 << 20
 """Neither database takes a value of more than a gigabyte, and both copy it several times."""
 ID_LENGTH = 12
 _KEYS_PER_STATEMENT = 500
-_MOST_OF_ONE_ORIGIN = 3
+MOST_OF_ONE_ORIGIN = 3
 """Each is compared in full, so comparing all would make importing many logs of one name quadratic."""
 _SQLITE_PAGE_BYTES = 4096
 
 
 class Added(NamedTuple):
     id: str
-    status: Literal["added", "updated", "unchanged"]
+    status: Literal["added", "updated", "unchanged", "left_out"]
+    """A log that was left out, since it was deleted earlier, has no id."""
 
 
-def save(connection: Connection, revision: int, prepared: Prepared) -> Added:
-    """Add the log, unless the store has it. It takes the place of an earlier state of itself."""
+def save(connection: Connection, revision: int, prepared: Prepared, restore: bool = True) -> Added:
+    """Add the log, unless the store has it. It takes the place of an earlier state of itself.
+
+    Without `restore`, a log that was deleted stays out.
+    """
     same = connection.execute(select(sessions).where(sessions.c.digest == prepared.log.digest)).first()
-    earlier = None
+    earlier, is_continuation = None, False
     for row in [same] if same else _other_lengths(connection, prepared):
         stored = read_log(connection, row)
         relation = "same" if same else _relation(connection, row, stored, prepared)
@@ -48,6 +53,12 @@ def save(connection: Connection, revision: int, prepared: Prepared) -> Added:
             connection.execute(as_before.where(sessions.c.number == row.number))
             return added
         earlier = earlier or (row if relation == "grown" else None)
+        is_continuation |= bool(relation)
+    if was_deleted(connection, prepared, is_continuation=is_continuation):
+        if not restore:
+            return Added("", "left_out")
+        # They may say that its file is to be left out.
+        connection.execute(delete(notes))
     return _insert(connection, revision, prepared, in_place_of=earlier)
 
 
@@ -64,9 +75,10 @@ def replace(connection: Connection, revision: int, prepared: Prepared, ids: list
 
 
 def replace_derived(connection: Connection, revision: int, number: int, prepared: Prepared) -> None:
-    delete_from(connection, number, details, ledgers, calls)
+    delete_from(connection, number, details, ledgers, calls, kin)
     connection.execute(update(sessions).where(sessions.c.number == number), _derived(prepared, revision))
     _insert_figures(connection, revision, number, prepared.figures)
+    insert_ties(connection, number, prepared.ties)
     replace_record(connection, number, prepared.record, prepared.fingerprint)
 
 
@@ -88,7 +100,7 @@ def delete_from(connection: Connection, number: int, *tables: Table) -> None:
 
 
 def remove(connection: Connection, number: int) -> None:
-    delete_from(connection, number, details, ledgers, calls, records, chunks)
+    delete_from(connection, number, details, ledgers, calls, kin, records, chunks)
     connection.execute(delete(sessions).where(sessions.c.number == number))
 
 
@@ -120,6 +132,12 @@ def id_of_sound_copy(connection: Connection, log: PackedLog) -> str | None:
     return str(row.id) if stored.files == log.files or is_intact(stored) else None
 
 
+def is_still_stored(connection: Connection, row: Row[Any]) -> bool:
+    """False if the session was replaced or deleted after the row was read."""
+    query = select(sessions.c.digest, sessions.c.assumed_model).where(sessions.c.number == row.number)
+    return connection.execute(query).first() == (row.digest, row.assumed_model)
+
+
 def is_namesake(prepared: Prepared) -> ColumnElement[bool]:
     """True of the sessions that have the log's file name or its agent's id."""
     same_file = sessions.c.main_file == prepared.log.files[0].name
@@ -130,7 +148,7 @@ def is_namesake(prepared: Prepared) -> ColumnElement[bool]:
 def of_same_origin(connection: Connection, prepared: Prepared) -> list[Row[Any]]:
     """The newest few sessions with its agent's id or, if it has none, with its file name and start."""
     query = select(sessions).where(sessions.c.origin == _origin(prepared)).order_by(sessions.c.number.desc())
-    return list(connection.execute(query.limit(_MOST_OF_ONE_ORIGIN)))
+    return list(connection.execute(query.limit(MOST_OF_ONE_ORIGIN)))
 
 
 def read_records(connection: Connection, numbers: list[int]) -> dict[int, bytes]:
@@ -173,8 +191,11 @@ def _origin(prepared: Prepared) -> int:
 
 def _relation(
     connection: Connection, row: Row[Any], stored: PackedLog, prepared: Prepared
-) -> Literal["grown", "same", "within", ""]:
-    """What the new log is to the stored one: by bytes if it is appended to, by calls if it is rewritten."""
+) -> Literal["grown", "same", "within", "piece", ""]:
+    """What the new log is to the stored one: by bytes if it is appended to, by calls if it is rewritten.
+
+    A piece has something that the stored one lacks, and lacks something that it has. See joining.py.
+    """
     if stored.content_digest == prepared.log.digest:
         return "same"
     if stored.files and continues(prepared.log, stored):
@@ -183,6 +204,15 @@ def _relation(
         return "within"
     if row.agent_id != prepared.figures.headline.agent_id:
         return ""
+    mains = prepared.log.files[:1] + stored.files[:1]
+    has_other_parts = set(map(base_name, stored.files[1:])) != set(map(base_name, prepared.log.files[1:]))
+    if (
+        row.agent_id
+        and stored.files
+        and has_other_parts
+        and (starts_with(*mains) or starts_with(*mains[::-1]))
+    ):
+        return "piece"
     old = set(connection.scalars(select(calls.c.mark).where(calls.c.session == row.number)))
     new = set(prepared.figures.marks)
     return "same" if new == old else "within" if new < old else "grown" if old and old < new else ""
@@ -206,6 +236,7 @@ def _insert(connection: Connection, revision: int, prepared: Prepared, in_place_
     )
     insert_files(connection, number, log)
     _insert_figures(connection, revision, number, prepared.figures)
+    insert_ties(connection, number, prepared.ties)
     replace_record(connection, number, prepared.record, prepared.fingerprint)
     return added
 

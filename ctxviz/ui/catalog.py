@@ -196,10 +196,14 @@ def _names(
     """Cached, since every move of a slider asks."""
     paths = tuple(_paths[key][0] for key in files)
     described: dict[str, Description] = dict(zip(files, describe_paths(paths), strict=True))
-    described |= describe_rows(rows)
+    described |= describe_rows(rows, store().fork_numbers(row.id for row in rows) if rows else {})
     for key in _samples():
         described[key] = [f"Sample: {key.removeprefix('scripted-').replace('-', ' ')} (scripted)"]
     return told_apart(described | {key: [name] for key, name in others if key not in described})
+
+
+def names_of(rows: Sequence[SessionRow]) -> list[str]:
+    return list(told_apart(describe_rows(rows, store().fork_numbers(row.id for row in rows))).values())
 
 
 def saved_policies() -> dict[str, Policy]:

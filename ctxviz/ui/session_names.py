@@ -49,12 +49,12 @@ def told_apart(described: Mapping[str, Description]) -> dict[str, str]:
     return names
 
 
-def describe_rows(rows: Iterable[SessionRow]) -> dict[str, Description]:
+def describe_rows(rows: Iterable[SessionRow], forks: Mapping[str, int]) -> dict[str, Description]:
     by_id = {row.id: row for row in rows}
     projects = project_names(row.project for row in by_id.values())
     return {
         id: (
-            shortened(row.title, TITLE_LENGTH),
+            shortened(marked_title(row, forks.get(id)), TITLE_LENGTH),
             projects[row.project],
             started(row),
             counted(row.calls, "call"),
@@ -77,6 +77,10 @@ def describe_paths(paths: tuple[Path, ...]) -> list[Description]:
     titles = {path: f"A log of {times[path]}" for path in by_id}
     titles |= {path: title for path in by_id[-_MOST_OPENINGS:] if (title := _first_words(path))}
     return [(titles.get(path, path.name), path.parent.name, times[path], path.name) for path in paths]
+
+
+def marked_title(row: SessionRow, fork: int | None) -> str:
+    return f"Fork {fork} · {row.title}" if fork else row.title
 
 
 def started(row: SessionRow) -> str:

@@ -9,14 +9,20 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
+from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from streamlit.web.server.starlette import starlette_auth_routes as auth_routes
-from streamlit.web.server.starlette.starlette_server_config import USER_COOKIE_NAME
+from streamlit.web.server.starlette.starlette_server_config import (
+    AUTH_COOKIE_MAX_AGE_SECONDS,
+    USER_COOKIE_NAME,
+)
 
+from ctxviz.model.index import stable_hash
+from ctxviz.store.sign_outs import SignOuts
 from ctxviz.ui.access import AccessError, Team, current_team, is_verified
 from ctxviz.ui.elements import literal
 from ctxviz.ui.oidc import Claims, path_of, start_sign_in, why_it_failed
@@ -25,7 +31,7 @@ _IN_THE_HEADER = """<style>
 .st-key-account { position: fixed; top: 0.6rem; right: 11rem; width: auto; z-index: 999991 }
 </style>"""
 
-_ended: set[tuple[str, ...]] = set()
+_ended = SignOuts()
 
 
 def let_in() -> bool:
@@ -63,17 +69,16 @@ class Gate:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         user, path = _user_of(scope), scope["path"].removeprefix(scope.get("root_path", ""))
-        has_ended = _sign_in_of(user) in _ended
         if path == path_of("auth/logout"):
-            _end_sign_in(user)
-        elif has_ended and path == path_of(""):
-            # The browser still holds the cookie, which would work again after a restart.
+            await run_in_threadpool(_end_sign_in, user)
+        elif path == path_of("") and await _has_ended(user):
+            # The browser still holds the cookie.
             return await RedirectResponse(path_of("auth/logout"))(scope, receive, send)
-        elif path.startswith(path_of("media/")) and not _may_enter(user):
+        elif path.startswith(path_of("media/")) and not await _may_enter(user):
             return await PlainTextResponse("Sign in to download this.", 403)(scope, receive, send)
-        elif scope["type"] == "websocket" and has_ended:
+        elif scope["type"] == "websocket" and await _has_ended(user):
             scope = {**scope, "headers": [header for header in scope["headers"] if header[0] != b"cookie"]}
-        elif scope["type"] == "websocket" and user and _may_enter(user):
+        elif scope["type"] == "websocket" and user and await _may_enter(user):
             receive = partial(_receive_while_admitted, receive, send, user)
         return await self._app(scope, receive, send)
 
@@ -103,13 +108,13 @@ def _show_refusal() -> None:
 
 def _end_sign_in(user: Claims) -> None:
     if user.get("is_logged_in"):
-        _ended.add(_sign_in_of(user))
+        _ended.add(_sign_in_of(user), AUTH_COOKIE_MAX_AGE_SECONDS)
 
 
 async def _receive_while_admitted(receive: Receive, send: Send, user: Claims) -> Message:
     """Once the sign-in has ended, drops the tab's next message and makes the tab reload."""
     message = await receive()
-    if message["type"] == "websocket.receive" and not _may_enter(user):
+    if message["type"] == "websocket.receive" and not await _may_enter(user):
         reload = ForwardMsg()
         reload.auth_redirect.url = path_of("")
         await send({"type": "websocket.send", "bytes": reload.SerializeToString()})
@@ -117,17 +122,21 @@ async def _receive_while_admitted(receive: Receive, send: Send, user: Claims) ->
     return message
 
 
-def _may_enter(user: Claims) -> bool:
+async def _may_enter(user: Claims) -> bool:
     try:
         team = current_team()
     except AccessError:
         return False
-    return team is None or (team.admits(user) and _sign_in_of(user) not in _ended)
+    return team is None or (team.admits(user) and not await _has_ended(user))
 
 
-def _sign_in_of(user: Claims) -> tuple[str, ...]:
+async def _has_ended(user: Claims) -> bool:
+    return bool(user) and await run_in_threadpool(_ended.__contains__, _sign_in_of(user))
+
+
+def _sign_in_of(user: Claims) -> int:
     """The nonce is new at each sign-in."""
-    return tuple(str(user.get(claim)) for claim in ("iss", "sub", "nonce", "iat"))
+    return stable_hash(*(str(user.get(claim)) for claim in ("iss", "sub", "nonce", "iat")))
 
 
 def _user_of(scope: Scope) -> Claims:

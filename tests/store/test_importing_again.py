@@ -117,7 +117,9 @@ def test_what_the_store_has_lost_is_read_again(store, url, imported, folder):
     imported(folder)
     store.delete(store.ids()[0])
     assert sql(url, "SELECT count(*) FROM ctxviz_notes") == [(0,)]
-    assert imported(folder)[0] == [1, 0, 1, 1]
+    assert imported(folder)[0] == [0, 0, 1, 1]
+    assert imported(folder) == ([0, 0, 1, 1], [])
+    assert len(store.import_paths([folder], restore=[folder]).added) == 1
     sql(url, "UPDATE ctxviz_chunks SET data = substr(data, 9)")
     assert imported(folder)[0] == [0, 2, 0, 1]
 

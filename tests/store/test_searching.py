@@ -81,7 +81,7 @@ def test_sorting_puts_unknown_figures_last_and_pages(three):
 
 def test_choices_leave_out_what_is_unknown(three):
     models = ["claude-haiku-4-5", "claude-sonnet-4-5"]
-    assert three.choices() == (["/one", "/app"], ["claude-code", "messages"], models)
+    assert three.choices() == (["/app", "/one"], ["claude-code", "messages"], models)
 
 
 def test_answers_follow_another_connections_write(three, url):

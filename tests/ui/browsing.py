@@ -140,7 +140,7 @@ class Tab:
 
     def view(self, name):
         """A view, or a side. A view that shares a question with others takes a click on that first."""
-        if name in VIEWS and group_of(name) != name:
+        if name in VIEWS and group_of(name) != name and not self.widget("across").count():
             self.click(group_of(name), "radio")
             if len(GROUPS[group_of(name)]) == 1:
                 return self

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from ctxviz.store import Store
+from tests.store.logs import sql
 from tests.ui.browsing import PATIENCE_MS, VIEWPORT, Tab, chromium_path, dashboard, free_port, launch_chromium
 
 # A page lives for seconds, which is too short to repay optimising its scripts or collecting its garbage.
@@ -49,6 +50,7 @@ def store(server_home):
         yield store
         for row in store.search(limit=None).rows:
             store.delete(row.id)
+        sql(f"sqlite:///{server_home}/store.db", "DELETE FROM ctxviz_deletions")
         for name in store.policies():
             store.delete_policy(name)
     shutil.rmtree(server_home / ".claude", ignore_errors=True)

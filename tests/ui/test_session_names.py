@@ -19,7 +19,7 @@ def test_namesakes_get_only_the_details_that_tell_them_apart(tmp_path):
     ]
     with Store(f"sqlite:///{tmp_path}/store.db") as store:
         ids = [add(store, log).id for log in logs]
-        names = told_apart(describe_rows(store.find(ids)[id] for id in ids))
+        names = told_apart(describe_rows((store.find(ids)[id] for id in ids), {}))
     assert list(names.values()) == [
         "Review · shop/1",
         "Review · blog/1",

@@ -101,6 +101,9 @@ def test_two_sessions_stand_side_by_side_on_one_scale(open_tab, library):
 def test_picks_that_a_filter_hides_count_for_nothing_until_it_is_cleared(open_tab, library, store):
     tab = click_table(click_table(open_tab(library, "sessions", {"width": 1280, "height": 1400}), 0), 1)
     assert figures(tab)[:2] == ["2", "27"]
+    tab.widget("project").get_by_role("combobox").click()
+    expect(tab.page.get_by_role("option").last).to_have_text("odd")
+    tab.page.keyboard.press("Escape")
     assert figures(tab.choose("project", "odd"))[:2] == ["1", "13"]
     tab.page.keyboard.press("Escape")
     assert "1 hidden by the filters" in tab.text() and "project=%2Fsrv%2Fodd" in tab.page.url
@@ -164,6 +167,10 @@ def test_discover_upload_and_delete(open_tab, server, store, server_home):
     tab.click("Delete…").click("Delete 1 session").page.get_by_text("Deleted 1 session").wait_for()
     assert [row.name for row in store.search().rows] == ["scripted-support-bot.jsonl"]
     assert log.exists()
+    tab.click("Discover").click("Import").page.get_by_text("1 left out as deleted earlier").wait_for()
+    tab.settle().click("Discover").page.get_by_text("Bring back the sessions").click()
+    tab.settle().click("Import").page.get_by_text("1 added, 0 updated").last.wait_for()
+    assert store.search().total == 2
 
 
 def test_a_long_stretch_is_summed_by_week():

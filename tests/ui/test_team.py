@@ -242,7 +242,7 @@ def test_a_member_sees_the_sessions_but_no_path_of_the_server(open_tab, team_ser
     assert "not in the store" in tab.open(f"?session={SAMPLES}/scripted-subagents.jsonl").text()
     tab.page.get_by_role("button", name="Sign out").click()
     tab.page.get_by_role("button", name="Sign in").wait_for()
-    assert "Peak" not in tab.settle().text()
+    assert "Ratios" not in tab.settle().text()
 
 
 VOUCHED = {"email": "member@example.com", "email_verified": True}
@@ -251,8 +251,8 @@ VOUCHED = {"email": "member@example.com", "email_verified": True}
 @pytest.mark.parametrize(
     ("claims", "userinfo", "message"),
     [
-        ({"xms_edov": True}, None, "Peak"),
-        ({}, VOUCHED, "Peak"),
+        ({"xms_edov": True}, None, "Ratios"),
+        ({}, VOUCHED, "Ratios"),
         ({}, None, "not verified"),
         ({}, VOUCHED | {"email_verified": False}, "not verified"),
         ({}, VOUCHED | {"sub": "2"}, "not verified"),
@@ -301,8 +301,8 @@ def test_signing_out_ends_every_tab_of_that_sign_in(open_tab, team_server, provi
     assert "Sign in to see" in tab.open("sessions").text()
     assert "Sign in to see" in tab.open().text()
     assert "_streamlit_user" not in [cookie["name"] for cookie in tab.context.cookies()]
-    assert "Peak" in elsewhere.view("Cache").text()
-    assert "Peak" in sign_in(tab, provider, "member@example.com").view("Cache").text()
+    assert "Ratios" in elsewhere.view("Cache").text()
+    assert "Ratios" in sign_in(tab, provider, "member@example.com").view("Cache").text()
 
 
 def test_the_secrets_file_is_ignored_by_git():

@@ -96,7 +96,8 @@ def test_two_members_share_a_session_by_its_link(browser, url, tmp_path):  # noq
             assert parse_qs(urlsplit(second.page.url).query) == parse_qs(link)
             expect(second.page.get_by_role("button", name="Sign out")).to_be_in_viewport(ratio=1)
 
-            assert all(cookie["secure"] for cookie in second.context.cookies())
+            copied = second.context.cookies()
+            assert all(cookie["secure"] for cookie in copied)
             second.page.get_by_role("button", name="Sign out").click()
             second.page.get_by_role("button", name="Sign in").wait_for()
             provider.answer = {"state": "of another browser"}
@@ -105,6 +106,8 @@ def test_two_members_share_a_session_by_its_link(browser, url, tmp_path):  # noq
                 tab.page.goto("about:blank")
 
         with server(), Store(url) as store:
+            second.context.add_cookies(copied)
+            assert "Sign in to see" in second.open("sessions").text()
             click_table(first.open("sessions"), 0).click("Delete…").click("Delete 1 session")
             assert store.search().total == 0
             assert "it was deleted" in first.open(f"?{link}").text()

@@ -22,9 +22,9 @@ _STOPPED = "The import stopped part-way, so the list and totals are incomplete"
 
 
 class RunningImport(threading.Thread):
-    def __init__(self, store: Store, folders: list[Path]) -> None:
+    def __init__(self, store: Store, folders: list[Path], restored: list[Path]) -> None:
         super().__init__(daemon=True)
-        self._store, self._folders = store, folders
+        self._store, self._folders, self._restored = store, folders, restored
         self.share, self.file = 0.0, ""
         self.is_stop_asked = self.is_told = False
         self.outcome = [(True, f"{_STOPPED}; the server's log has the details.")]
@@ -32,7 +32,7 @@ class RunningImport(threading.Thread):
 
     def run(self) -> None:
         try:
-            report = self._store.import_paths(self._folders, progress=self._advance)
+            report = self._store.import_paths(self._folders, progress=self._advance, restore=self._restored)
         except CtxvizError as error:
             self.outcome = [(True, f"{_STOPPED}: {error}")]
             return
@@ -68,9 +68,10 @@ def _offer(state: State, folders: list[Path]) -> None:
         "These places exist, and nothing in them has been read. Importing copies their logs into the store."
     )
     chosen = [folder for folder in folders if st.checkbox(literal(str(folder)), True)]
+    is_restoring = st.toggle("Bring back the sessions that I deleted")
     st.caption("For gigabytes of logs `ctxviz import --discover` is quicker, since it uses several cores.")
     if st.button("Import", type="primary", disabled=not chosen):
-        _start(chosen)
+        _start(chosen, chosen if is_restoring else [])
         state.kept[_WATCHED], state.notices = _latest, []
         st.rerun()
 
@@ -79,10 +80,10 @@ def _is_importing() -> bool:
     return _latest is not None and _latest.is_alive()
 
 
-def _start(folders: list[Path]) -> None:
+def _start(folders: list[Path], restored: list[Path]) -> None:
     global _latest
     if not _is_importing():
-        _latest = RunningImport(catalog.store(), folders)
+        _latest = RunningImport(catalog.store(), folders, restored)
         _latest.start()
 
 

@@ -14,7 +14,7 @@ from ctxviz.report.charts.style import CACHED
 from ctxviz.store import SessionRow, StoreError
 from ctxviz.ui import catalog
 from ctxviz.ui.access import is_shared
-from ctxviz.ui.session_names import describe_rows, started, told_apart
+from ctxviz.ui.session_names import marked_title, started
 from ctxviz.ui.sessions.selection import SORT_HEADINGS, Selection, sort_by
 from ctxviz.ui.state import State
 
@@ -66,7 +66,8 @@ def open_row(state: State, row: SessionRow) -> None:
 def _show_table(state: State, rows: list[SessionRow]) -> None:
     picked, projects = state.picked, project_names(catalog.store().choices().projects)
     key = f"sessions-{_digest([row.id for row in rows])}-{state.kept.get(_EDITION, 0)}"
-    cells = [_cells(row, projects.get(row.project)) for row in rows]
+    forks = catalog.store().fork_numbers(row.id for row in rows)
+    cells = [_cells(row, projects.get(row.project), forks.get(row.id)) for row in rows]
     st.dataframe(
         pa.Table.from_pylist(cells),
         key=key,
@@ -120,13 +121,13 @@ def _show_actions(state: State, picked: list[SessionRow]) -> None:
         _confirm_deletion(state, picked)
 
 
-def _cells(row: SessionRow, project: str | None) -> dict[str, Any]:
+def _cells(row: SessionRow, project: str | None, fork: int | None) -> dict[str, Any]:
     def marked(text: str, basis: str | None) -> str:
         return text if basis in ("billed", "reported") else f"~{text}"
 
     return {
         "open": "Open",
-        "title": row.title,
+        "title": marked_title(row, fork),
         # A single point would draw nothing, so it is doubled.
         "sparkline": [size / (max(row.sparkline) or 1) for size in row.sparkline]
         * (1 + (len(row.sparkline) < 2)),
@@ -175,7 +176,11 @@ def _columns(cells: list[dict[str, Any]], on_open: Any, key: str) -> dict[str, A
     return dict(
         [
             ("open", st.column_config.ButtonColumn("", width=54, on_click=on_open, key=f"open-{key}")),
-            text("title", "The user's first words, or the file's name. Double-click to read it all."),
+            text(
+                "title",
+                "The user's first words, or the file's name. Double-click to read it all. "
+                "Forks began as one conversation, and a call that they share counts once in Totals.",
+            ),
             (
                 "sparkline",
                 st.column_config.AreaChartColumn(
@@ -206,12 +211,13 @@ def _digest(value: object) -> str:
 
 @st.dialog("Delete from the store?", on_dismiss="rerun")
 def _confirm_deletion(state: State, rows: list[SessionRow]) -> None:
-    lines = [f"• {name}" for name in told_apart(describe_rows(rows)).values()]
+    lines = [f"• {name}" for name in catalog.names_of(rows)]
     more = [f"and {len(rows) - _MOST_NAMED:,} more"] * (len(rows) > _MOST_NAMED)
     st.text("\n".join(lines[:_MOST_NAMED] + more))
     whom = " for the whole team" if is_shared() else ""
     st.markdown(
-        f"The stored copies are erased{whom}, and that cannot be undone. The original logs are left alone."
+        f"The stored copies are erased{whom}, and that cannot be undone. The original logs are left alone, "
+        "and no import of their folder brings them back unless you ask."
     )
     with st.container(horizontal=True):
         is_confirmed = st.button(f"Delete {counted(len(rows), 'session')}", type="primary")

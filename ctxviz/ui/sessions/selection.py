@@ -141,9 +141,10 @@ def _choose_projects(names: dict[str, str]) -> tuple[str, ...]:
     asked = st.session_state.get("project", st.query_params.get_all("project"))
     if (known := [folder for folder in asked if folder in names]) != st.session_state.get("project"):
         st.session_state["project"] = known
+    ranks = {row.key: rank for rank, row in enumerate(catalog.store().overview(by="project").rows)}
     chosen = st.multiselect(
         "Project",
-        list(names),
+        sorted(names, key=lambda folder: ranks.get(folder, len(ranks))),
         format_func=names.__getitem__,
         placeholder="All",
         help="The folder that the agent worked in, the costliest first.",

@@ -15,8 +15,9 @@ from ctxviz.report.summaries import Figure, headline_figures
 from ctxviz.report.tables import Column, Table
 from ctxviz.report.verdicts import billed
 from ctxviz.store import SessionRow
+from ctxviz.ui import catalog
 from ctxviz.ui.elements import chart, literal, prose, show_change, table
-from ctxviz.ui.session_names import describe_rows, started, told_apart
+from ctxviz.ui.session_names import started
 from ctxviz.ui.sessions.listing import open_row
 from ctxviz.ui.sessions.selection import Selection, load_sessions
 from ctxviz.ui.state import State
@@ -41,7 +42,7 @@ def show_side_by_side(state: State, selection: Selection) -> None:
         rows.reverse()
     recordings = list(map(_recording, load_sessions(rows)))
     rows = rows[: len(recordings)]
-    names = list(told_apart(describe_rows(rows)).values())
+    names = catalog.names_of(rows)
     if len(rows) == 2:
         _show_figures(*recordings)
         _show_charts(state, ["Before", "After"], names, rows, recordings)

@@ -41,6 +41,10 @@ def lineage(record: Any) -> tuple[str, str]:
     return as_text(dig(record, "payload", "id")), _parent_id(record)
 
 
+def forked_from(record: Any) -> str:
+    return as_text(dig(record, "payload", "forked_from_id"))
+
+
 def read(file: LogFile) -> Iterator[SessionDraft]:
     rollouts = {file: _Rollout(file)}
     root = rollouts[file]
