@@ -141,7 +141,7 @@ def chart(
 ) -> None:
     """Within a thread, charts that name the same `axes` share one zoom, which page.js keeps."""
     state = current_state()
-    zoom = {"uirevision": f"{axes or key} {state.session} {state.thread}"}
+    zoom = {"uirevision": f"{axes} {state.session} {state.thread} {state.file_news}"} if axes else {}
 
     def clicked() -> None:
         if on_click and (points := st.session_state[key].selection.points):

@@ -76,7 +76,7 @@ window.keepsZoom ??= (() => {
         plot.on("plotly_doubleclick", () => sessionStorage.removeItem(name));
     }
     new MutationObserver(changes => {
-        for (const {target} of changes) if (target.on && target.layout && !seen.has(target)) keepZoom(target);
+        for (const {target} of changes) if (target.layout?.uirevision && !seen.has(target)) keepZoom(target);
     }).observe(document.body, {subtree: true, attributeFilter: ["class"]});
     return true;
 })();

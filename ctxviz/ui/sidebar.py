@@ -37,6 +37,8 @@ def show_sidebar(scene: Scene) -> None:
     state, threads = scene.state, scene.session.threads
     state.opened[state.session] = scene.session.name
     names, titles = catalog.choices(state.opened), thread_titles(scene.session)
+    # An open list closes when the name of its choice changes, as it would with each new call.
+    sizes = [f" ({counted(len(thread.calls), 'call')})" * (not state.is_following) for thread in threads]
     with st.sidebar.container(gap="xsmall"):
         named_choice(
             "Session",
@@ -48,7 +50,7 @@ def show_sidebar(scene: Scene) -> None:
         )
         named_choice(
             "Thread",
-            {i: f"{i + 1}. {titles[i]} ({counted(len(t.calls), 'call')})" for i, t in enumerate(threads)},
+            {i: f"{i + 1}. {title}{sizes[i]}" for i, title in enumerate(titles)},
             "thread",
             state.thread,
             state.open_thread,

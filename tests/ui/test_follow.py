@@ -98,11 +98,10 @@ def test_following_from_before_the_first_reply_disturbs_nothing(open_tab, port, 
         tab.widget("cache-chart").locator(".nsewdrag").last.dblclick(force=True, delay=40)
         assert tab.settle() and zoom() == [0.5, 22.5]
 
-        tab.widget("policy").get_by_role("combobox").click()
+        tab.widget("thread").get_by_role("combobox").click()
         grow(23)
         shows(23)
-        tab.page.get_by_role("option", name="fifo").click()
-        tab.page.wait_for_url(lambda url: "policy=fifo" in url)
+        tab.page.get_by_role("option", name="Main agent").click()
 
         log.unlink()
         tab.page.get_by_text("The file was deleted").wait_for()

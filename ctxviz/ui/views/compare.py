@@ -47,6 +47,7 @@ def show_compare(scene: Scene) -> Drawing:
         "compare-chart",
         "Cost against faults for each policy",
         lambda point: load(groups[point["curve_number"]].points[point["point_index"]][0]),
+        axes="compared policies",
     )
     yield
     choice.multiselect(

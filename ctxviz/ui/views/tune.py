@@ -157,6 +157,7 @@ def _show_tuning(state: State, tuning: Tuning, window: int | None, *, is_outdate
             "frontier-chart",
             "Cost against faults for the policies tried",
             lambda point: _load(state, series[point["curve_number"]][0][point["point_index"]]),
+            axes=f"search {id(tuning)}",
         )
         st.caption(
             f"Summed over every thread of {counted(len(tuning.tuned_on), 'session')}. Click a "
