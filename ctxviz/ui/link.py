@@ -64,6 +64,7 @@ def follow_url(state: State) -> None:
     is_new = state.url_echoes.take_report(given) and given and given != state.url
     if is_new and (not state.url or state.url == parameters_of(state)):
         _take(state, given)
+        state.url = parameters_of(state)  # Now, since another Back may interrupt this redraw.
 
 
 def mirror_in_url(state: State) -> None:

@@ -104,7 +104,7 @@ def _ask_or_save(state: State, policy: Policy) -> None:
 
 def _save(state: State, policy: Policy, name: str) -> None:
     catalog.store().save_policy(policy, name)
-    state.notices = [(False, f"Saved as {name}. It is in the sidebar's Policy list.")]
+    state.notices = [(False, f"Saved as {name}. It is in the Profile page's Policy list.")]
 
 
 def _ask_to_delete(state: State, name: str) -> None:

@@ -71,7 +71,7 @@ class State:
     quoting_stages: dict[str, list[AnyStage]] = field(default_factory=dict)
     """By a session's key: the stages that quote its text, which must go if it is deleted."""
     url: dict[str, str] = field(default_factory=dict)
-    """The parameters last written to the URL."""
+    """The parameters last read from the URL or written to it."""
     url_token: str = ""
     last_drawn: Callable[[], Session | None] = lambda: None
     """A weak reference to the session that a table's download may quote."""

@@ -94,6 +94,24 @@ def test_a_bad_part_of_a_link_is_named_and_the_rest_holds(parameter, text, reaso
     assert state.view == "Export" and (state.policy.name == "fifo") == (parameter != "policy")
 
 
+def test_forward_counts_although_it_interrupts_the_redraw_for_back():
+    def page():
+        import streamlit as st
+
+        from ctxviz.ui.link import follow_url, mirror_in_url
+        from ctxviz.ui.state import current_state
+
+        follow_url(state := current_state())
+        if state.view != "Cache":  # This one's redraw never ends.
+            mirror_in_url(state)
+        st.text(state.view)
+
+    app = AppTest.from_function(page, default_timeout=60)
+    for view in ("Positions", "Cache", "Positions"):
+        app.query_params["view"] = view
+        assert app.run().text[0].value == view
+
+
 def test_a_link_may_name_what_the_session_lacks():
     beyond = {"thread": "9", "call": "999", "block": "99999", "tracked": "[0,99999]", "follow": "true"}
     app = opened({"session": "scripted-korean-chat", "view": "Positions"} | beyond)
