@@ -20,6 +20,7 @@ from benchmarks.speed.table import HEADER, skipped
 # Each is a module here, with `rows(inputs: Inputs) -> Iterator[Row]`.
 PARTS = [
     "peers",
+    "history",
     "langchain",
     "commands",
     "readers",

@@ -20,6 +20,8 @@ _FORK_EVERY = 13
 _UUID = re.compile(rb"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
 _PROVIDERS_ID = re.compile(rb'"(msg|req|toolu)_(\w{6})')
 _DAY = re.compile(rb'"timestamp": ?"(\d{4}-\d\d-\d\d)')
+_MICROSECONDS = re.compile(rb'(\.\d{3})\d{3}Z"')
+"""One publisher rewrote times so. Claude Code does not, and ccusage skips such lines."""
 _SESSION_ID = re.compile(rb'"sessionId": ?"([^"]+)"')
 _FOLDER = re.compile(rb'"cwd": ?"([^"]+)"')
 _LONG_TEXT = re.compile(rb'("(?:text|content|thinking)": ?"[^"]{150}[^" ]* )')
@@ -34,6 +36,8 @@ def write_home(corpus: Path, home: Path, n_sessions: int = SESSIONS) -> Path:
         for path in sorted((corpus / "claude-code").rglob("*.jsonl"))
         if not path.name.startswith("agent-")
     ]
+    # Two copies on one day would be taken for two versions of one log.
+    days_left = {seed: chance.sample(range(_DAYS), _DAYS) for seed in seeds}
     written, number = 0, 0
     while number < n_sessions:
         seed = chance.choice(seeds)
@@ -43,7 +47,7 @@ def write_home(corpus: Path, home: Path, n_sessions: int = SESSIONS) -> Path:
         data = data[: data.find(b"\n", int(chance.expovariate(1 / mean)) + 60_000) + 1 or None]
         if b'"usage"' not in data:
             continue
-        fresh = _freshener(number, _LAST_DAY - timedelta(chance.randrange(_DAYS)), data)
+        fresh = _freshener(number, _LAST_DAY - timedelta(days_left[seed].pop()), data)
         main = fresh(data)
         id, folder = (
             found[1] if (found := each.search(main)) else b"none" for each in (_SESSION_ID, _FOLDER)
@@ -55,9 +59,8 @@ def write_home(corpus: Path, home: Path, n_sessions: int = SESSIONS) -> Path:
         if number % _FORK_EVERY == 1 and number + 1 < n_sessions:
             number += 1
             fork_id = str(UUID(int=chance.getrandbits(128)))
-            files[f"{fork_id}.jsonl"] = main[: main.find(b"\n", len(main) * 2 // 3) + 1].replace(
-                id, fork_id.encode()
-            )
+            start = main[: main.find(b"\n", len(main) * 2 // 3) + 1]
+            files[f"{fork_id}.jsonl"] = _SESSION_ID.sub(f'"sessionId":"{fork_id}"'.encode(), start)
         for name, content in files.items():
             path = projects / re.sub(r"\W", "-", folder.decode()) / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -66,10 +69,10 @@ def write_home(corpus: Path, home: Path, n_sessions: int = SESSIONS) -> Path:
     return projects
 
 
-def _freshener(number: int, first_day: date, log: bytes) -> Callable[[bytes], bytes]:
+def _freshener(number: int, last_day: date, log: bytes) -> Callable[[bytes], bytes]:
     """Long texts get a mark too, so that no copy is served from the cache of another."""
     days = [date.fromisoformat(day.decode()) for day in set(_DAY.findall(log))]
-    shift = first_day - max(days, default=first_day)
+    shift = last_day - max(days, default=last_day)
 
     @cache
     def other(id: bytes) -> bytes:
@@ -81,6 +84,7 @@ def _freshener(number: int, first_day: date, log: bytes) -> Callable[[bytes], by
         data = _DAY.sub(
             lambda found: f'"timestamp":"{date.fromisoformat(found[1].decode()) + shift}'.encode(), data
         )
+        data = _MICROSECONDS.sub(rb'\1Z"', data)
         return _LONG_TEXT.sub(rb"\1x%d " % number, data)
 
     return fresh

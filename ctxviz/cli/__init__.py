@@ -25,6 +25,7 @@ COMMANDS = {
     "delete": "stored:delete",
 }
 _ONE_PASS = ("report", "replay", "lint")
+_OVER_THE_STORE = ("import", "summary", "list")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -32,6 +33,11 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = sys.argv[1:]
         if arguments and arguments[0] in _ONE_PASS:
             _set_up_for_one_pass()
+        elif arguments and arguments[0] in _OVER_THE_STORE:
+            _set_up_for_one_pass()
+            # These go through many sessions, which must be freed.
+            gc.set_threshold(50_000, 1, 1)
+            gc.enable()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # A console's encoding, such as cp1252, may lack the characters of a log.

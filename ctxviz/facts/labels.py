@@ -29,7 +29,9 @@ def label_of(thread: Thread, source: int) -> Label:
     """The label of a recorded span. A result is named by its call."""
     if source < 0:
         return Label("Added by the policy")
-    labels = _labels(thread)
+    labels, span = _labels(thread), thread.spans[source]
+    if span.answers >= 0 and thread.spans[span.answers].block.kind is Kind.TOOL_CALL:
+        source = span.answers
     if source not in labels:
         labels[source] = label_block(request_of(thread, source) or thread.spans[source].block)
     return labels[source]

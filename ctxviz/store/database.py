@@ -24,6 +24,7 @@ from sqlalchemy import (
     create_engine,
     event,
     func,
+    insert,
     inspect,
     make_url,
     select,
@@ -33,7 +34,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
 
 from ctxviz.errors import CtxvizError
-from ctxviz.store.schema import FORMAT_VERSIONS, VERSION_TABLE, state
+from ctxviz.store.schema import FORMAT_VERSIONS, VERSION_TABLE, metadata, state
 
 _DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "postgres": "postgresql+psycopg"}
 _EXAMPLES = "such as sqlite:////path/to/store.db or postgresql://user:password@host/database"
@@ -164,7 +165,9 @@ class Database:
         with _CREATING, self._locking() as connection:
             if not self.is_sqlite:
                 connection.execute(select(func.pg_advisory_xact_lock(_UPGRADE_LOCK)))
-            if self._found_version(connection) != FORMAT_VERSIONS[-1]:
+            if (version := self._found_version(connection)) is None:
+                _create(connection)
+            elif version != FORMAT_VERSIONS[-1]:
                 _upgrade(connection)
 
     def _set_file_modes(self) -> None:
@@ -282,6 +285,14 @@ def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     # Erasing a session without a trace relies on all three.
     for setting in ("secure_delete = ON", "foreign_keys = OFF", "temp_store = MEMORY"):
         connection.execute(f"PRAGMA {setting}")
+
+
+def _create(connection: Connection) -> None:
+    """As the migrations would, without the third of a second that Alembic takes to load."""
+    metadata.create_all(connection, checkfirst=False)
+    connection.execute(insert(state), {"revision": 0})
+    connection.execute(text(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
+    connection.execute(text(f"INSERT INTO {VERSION_TABLE} VALUES ('{FORMAT_VERSIONS[-1]}')"))
 
 
 def _upgrade(connection: Connection) -> None:

@@ -11,7 +11,7 @@ from io import BufferedReader, BytesIO
 from shutil import copyfileobj
 from typing import NamedTuple, cast
 
-from ctxviz.model import LogError, Session
+from ctxviz.model import LogError, Session, batches
 from ctxviz.readers import MAX_PATH_BYTES, SourceFile
 from ctxviz.readers.files import LogFile
 from ctxviz.readers.inputs.content import zstd
@@ -22,7 +22,8 @@ from ctxviz.store.database import storable
 from ctxviz.store.scrubbing import Scrubber
 
 _GZIP_START = b"\x1f\x8b"
-_WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
+_OPTIONS: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1, zstd.CompressionParameter.compression_level: 1}
+_BATCH_BYTES = 1 << 20
 _STEP = 1 << 16
 _DAMAGED = (OSError, EOFError, zlib.error, zstd.ZstdError)
 _WORD = re.compile(rb"[\w\x80-\xff]+")
@@ -60,7 +61,7 @@ def pack(session: Session, sources: Sequence[SourceFile], scrubber: Scrubber, mo
     files, digests = [], []
     for source in sources:
         with source.open() as stream:
-            data, digest = _compress(scrubber.scrub(stream))
+            data, digest = _compress(map(bytes, scrubber.scrub(stream)))
         files.append(PackedFile(storable(source.name, 4096), data))
         digests.append(digest)
     return PackedLog(storable(session.name), files, _joined(digests), storable(model or ""))
@@ -77,7 +78,7 @@ def unpack(log: PackedLog) -> Session:
 
 def pack_record(session: Session) -> bytes:
     """The checksum lets `unpack_record` notice damage."""
-    return zstd.compress(session.to_bytes(), options=_WITH_CHECKSUM)
+    return zstd.compress(session.to_bytes(), options=_OPTIONS)
 
 
 def unpack_record(record: bytes) -> Session | None:
@@ -142,9 +143,9 @@ def base_name(file: PackedFile) -> str:
     return file.name.rpartition("/")[2]
 
 
-def _compress(parts: Iterable[bytes | bytearray]) -> tuple[bytes, bytes]:
-    compressor, digest, packed = zstd.ZstdCompressor(options=_WITH_CHECKSUM), hashlib.sha256(), BytesIO()
-    for part in parts:
+def _compress(parts: Iterable[bytes]) -> tuple[bytes, bytes]:
+    compressor, digest, packed = zstd.ZstdCompressor(options=_OPTIONS), hashlib.sha256(), BytesIO()
+    for part in map(b"".join, batches(parts, _BATCH_BYTES)):
         digest.update(part)
         packed.write(compressor.compress(part))
     packed.write(compressor.flush())

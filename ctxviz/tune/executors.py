@@ -1,5 +1,7 @@
 """Where work on many sessions runs: this thread, local processes, or a Dask cluster."""
 
+import atexit
+import gc
 import multiprocessing
 import os
 import threading
@@ -44,12 +46,21 @@ def _processes() -> Iterator[Executor]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Forking a process that has threads can deadlock the child.
     executor = ProcessPoolExecutor(
-        min(cores, MAX_PROCESSES), multiprocessing.get_context("spawn"), _exit_with_parent
+        min(cores, MAX_PROCESSES), multiprocessing.get_context("spawn"), _set_up_worker
     )
     try:
         yield executor
     finally:
         executor.shutdown(cancel_futures=True)
+
+
+def _set_up_worker() -> None:
+    # Most of a session's objects then die before a search for cycles has passed over them.
+    gc.set_threshold(20_000, 1, 1)
+    # Otherwise numpy starts a thread on each core, which spins while it waits for matrix products.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)
+    _exit_with_parent()
 
 
 def _exit_with_parent() -> None:

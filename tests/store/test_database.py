@@ -24,7 +24,7 @@ def differences_from_the_schema(url):
         )
 
 
-def test_the_migrations_build_the_schema(store, url):
+def test_a_new_store_has_the_schema(store, url):
     assert differences_from_the_schema(url) == []
     assert sql(url, "SELECT * FROM ctxviz_format") == [(FORMAT_VERSIONS[-1],)]
 
