@@ -22,7 +22,10 @@ from ctxviz.store.database import storable
 from ctxviz.store.scrubbing import Scrubber
 
 _GZIP_START = b"\x1f\x8b"
-_OPTIONS: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1, zstd.CompressionParameter.compression_level: 1}
+_OPTIONS: dict[int, int] = {
+    zstd.CompressionParameter.checksum_flag: 1,
+    zstd.CompressionParameter.compression_level: 1,
+}
 _BATCH_BYTES = 1 << 20
 _STEP = 1 << 16
 _DAMAGED = (OSError, EOFError, zlib.error, zstd.ZstdError)

@@ -85,7 +85,10 @@ def read_only(url, monkeypatch):
 
 
 def write_released_store(url, tmp_path, name="format_1.db.gz"):
-    """Commit 4fdaef5 wrote the file. The default: a session, its fork, a chat with a model, a policy."""
+    """Commits 4fdaef5, b1b7920 and 72d5bc7 wrote formats 1, 2 and 3.
+
+    Each format_N file has a session, its fork, a chat with a model, and a policy.
+    """
     file = Path(make_url(url).database) if url.startswith("sqlite") else tmp_path / "released.db"
     file.parent.mkdir(exist_ok=True)
     file.write_bytes(gzip.decompress(Path(__file__).with_name(name).read_bytes()))
@@ -95,7 +98,7 @@ def write_released_store(url, tmp_path, name="format_1.db.gz"):
     with source.connect() as reading, target.begin() as writing:
         config, tables = Config(attributes={"connection": writing}), MetaData()
         config.set_main_option("script_location", "ctxviz.store:migrations")
-        command.upgrade(config, "1")
+        command.upgrade(config, reading.exec_driver_sql("SELECT * FROM ctxviz_format").scalar())
         tables.reflect(writing)
         for table in tables.sorted_tables:
             writing.execute(table.delete())

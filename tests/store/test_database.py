@@ -9,6 +9,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import NullPool, create_engine, make_url
 
 from ctxviz import Policy
+from ctxviz.analysis.overview import GROUPINGS
 from ctxviz.model import CtxvizError
 from ctxviz.store import Store
 from ctxviz.store.schema import FORMAT_VERSIONS, VERSION_TABLE, metadata
@@ -60,16 +61,23 @@ def assert_whole(store):
     assert store.load(rows[2].id).threads[0].calls[0].model == "gpt-4o"
     assert (store.overview().calls, store.overview().shared_calls) == (6, 3)
     assert store.overview().billed_usd == pytest.approx(0.036)
+    for by in GROUPINGS:
+        assert sum(row.cost_usd or 0 for row in store.summary(by).rows) == pytest.approx(
+            store.summary().cost_usd
+        )
     assert (store.policies()["mine"].window, store.policies()["mine"].stages) == (50_000, SMART.stages)
 
 
-def test_a_released_store_is_upgraded_and_opens_whole(url, tmp_path):
-    write_released_store(url, tmp_path)
+@pytest.mark.parametrize("format", "123")
+def test_a_released_store_is_upgraded_and_opens_whole(url, tmp_path, format):
+    write_released_store(url, tmp_path, f"format_{format}.db.gz")
     with Store(url) as store:
         assert_whole(store)
         assert store.outdated() == 3
         assert store.rebuild() == [] and store.outdated() == 0
         assert_whole(store)
+        assert store.overview().input_tokens == 10_000 and "other" not in store.overview().parts
+        assert add(store, transcript(4, "parent"), "parent.jsonl").status == "updated"
     assert differences_from_the_schema(url) == []
 
 
@@ -79,13 +87,14 @@ def test_a_rewritten_log_continues_its_copy_in_a_store_that_was_not_rebuilt(url,
         assert add(store, chat("hi", "hello", "more?", "yes"), "chat.json").status == "updated"
 
 
-def test_a_released_store_that_is_read_only_opens_whole(url, tmp_path, monkeypatch):
-    write_released_store(url, tmp_path)
+@pytest.mark.parametrize("format", "123")
+def test_a_released_store_that_is_read_only_opens_whole(url, tmp_path, monkeypatch, format):
+    write_released_store(url, tmp_path, f"format_{format}.db.gz")
     with Store(read_only(url, monkeypatch)) as store:
         assert_whole(store)
         with pytest.raises(CtxvizError, match=r"read-?only"):
             store.rebuild()
-    assert sql(url, "SELECT * FROM ctxviz_format") == [("1",)]
+    assert sql(url, "SELECT * FROM ctxviz_format") == [(format,)]
 
 
 def test_a_newer_store_is_refused_and_untouched(url, tmp_path):

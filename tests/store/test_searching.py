@@ -1,10 +1,13 @@
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import pytest
 
+import ctxviz
+from ctxviz.analysis.findings import session_findings
 from ctxviz.model import CtxvizError
 from ctxviz.store import SORTS, Filter, Store
-from tests.store.logs import add, chat, sql, transcript
+from tests.store.logs import add, chat, read_only, sql, transcript
 
 
 @pytest.fixture
@@ -61,6 +64,18 @@ def test_filters(three):
         (Filter(hit_rate=(0.5, 1)), "b"),
     ]
     assert [(wanted, names(three.search(wanted))) for wanted, _ in cases] == cases
+
+
+@pytest.mark.parametrize("is_read_only", [False, True])
+def test_findings_are_counted_when_a_search_needs_them(url, monkeypatch, is_read_only):
+    log = Path(__file__).parents[2] / "sample_sessions/scripted-support-bot.jsonl"
+    findings = session_findings(ctxviz.replay(ctxviz.load(log), "recorded"))
+    with Store(url) as store:
+        store.import_paths([log])
+    with Store(read_only(url, monkeypatch) if is_read_only else url) as store:
+        [row] = store.search(Filter(severity="" if is_read_only else "low")).rows
+        assert (row.findings, row.severity) == (len(findings), findings[0].severity)
+    assert sql(url, "SELECT findings FROM ctxviz_sessions") == [(-1 if is_read_only else len(findings),)]
 
 
 def test_severity_is_a_floor(three, url):

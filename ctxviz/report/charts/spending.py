@@ -74,8 +74,12 @@ def cost_over_time_figure(days: Sequence[tuple[date, float, float]]) -> Spec:
         230,
         barmode="stack",
         showlegend=True,
-        xaxis={"type": "date", "range": [date.fromordinal(end).isoformat() for end in ends]},
-        yaxis={"tickprefix": "$", "title": {"text": f"per {period}"}, "fixedrange": True},
+        xaxis={
+            "type": "date",
+            "automargin": True,
+            "range": [date.fromordinal(end).isoformat() for end in ends],
+        },
+        yaxis={"tickprefix": "$", "automargin": True, "title": {"text": f"per {period}"}, "fixedrange": True},
     )
 
 
