@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import ColumnElement, Row, select, true, update
 
@@ -25,9 +25,6 @@ from ctxviz.store.preparing import Prepared, derive, derive_or_refuse, prepare, 
 from ctxviz.store.schema import SHOWN_COLUMNS, sessions
 from ctxviz.store.watched_disk import WatchedDisk
 from ctxviz.store.writing import Added
-
-if TYPE_CHECKING:
-    pass
 
 INLINE_REBUILDS = 8
 _SHARE_OF_READING = 0.25

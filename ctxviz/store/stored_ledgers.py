@@ -57,7 +57,7 @@ class StoredLedgers:
             except DecodeError:
                 self._stand_ins[row.number] = _stand_in(connection, row)
                 sums = decode_sums(self._stand_ins[row.number].sums)
-            self._entries[row.number] = Entry(row.number, row.project, sums)
+            self._entries[row.number] = Entry(row.number, row.number, row.project, sums)
         self._revision = revision
 
 

@@ -14,17 +14,21 @@ from typing import NamedTuple
 
 from ctxviz.analysis.overview import Overview, Since, checked_grouping, moment_of
 from ctxviz.analysis.run import replay
-from ctxviz.model import CtxvizError, LogError
+from ctxviz.model import CtxvizError, LogError, Session
 from ctxviz.model.index import content_marks
+from ctxviz.readers import SourceFile
+from ctxviz.readers.detection import CHEAP_BYTES
 from ctxviz.readers.inputs.sources import Disk
 from ctxviz.readers.loading import Scan
 from ctxviz.store.database import StoreError, storable
 from ctxviz.store.figures import ledger_for
 from ctxviz.store.importing import batches_of, in_order, is_worth_sharing, units_of
 from ctxviz.store.ledgers import Ledger, decode_sums
+from ctxviz.store.packing import PackedFile, PackedLog
 from ctxviz.store.preparing import refusal
 from ctxviz.store.store import Store
 from ctxviz.store.summing import Entry, overview_of
+from ctxviz.store.ties import Ties, ties_of
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
@@ -65,6 +69,7 @@ class _Read(NamedTuple):
     marks: frozenset[int]
     project: str
     ledger: Ledger
+    ties: Ties
 
 
 class ReadLogs:
@@ -93,7 +98,10 @@ class ReadLogs:
         def fetch(field: str, numbers: list[int]) -> dict[int, bytes]:
             return {number: getattr(self._logs[number].ledger, field) for number in numbers}
 
-        entries = [Entry(at, log.project, decode_sums(log.ledger.sums)) for at, log in enumerate(self._logs)]
+        entries = [
+            Entry(place, head, self._logs[head].project, decode_sums(self._logs[place].ledger.sums))
+            for place, head in enumerate(_heads(self._logs))
+        ]
         return overview_of(entries, fetch, checked_grouping(by), moment_of(since, zone), zone)
 
 
@@ -105,13 +113,30 @@ def _read(units: list[list[Path]], model: str | None) -> list[_Read | CtxvizErro
         outcomes += loaded.refused
         for session in loaded.sessions:
             try:
-                ledger, _ = ledger_for(replay(session, "recorded"))
+                outcomes.append(_read_of(session, loaded.sources[session]))
             except Exception as error:
                 outcomes.append(refusal(session.name, error))
-            else:
-                marks = frozenset(chain(*content_marks(session)))
-                outcomes.append(_Read(session.id, session.files[0], marks, storable(session.project), ledger))
     return outcomes
+
+
+def _read_of(session: Session, sources: list[SourceFile]) -> _Read:
+    ledger, _ = ledger_for(replay(session, "recorded"))
+    openings = []
+    for source in sources:
+        with source.open() as stream:
+            openings.append(PackedFile(source.name, stream.read(CHEAP_BYTES)))
+    ties, marks = ties_of(PackedLog("", openings, ""), session), frozenset(chain(*content_marks(session)))
+    return _Read(session.id, session.files[0], marks, storable(session.project), ledger, ties)
+
+
+def _heads(logs: list[_Read]) -> Iterator[int]:
+    """For each log: its own place or, for a sub-agent's that was read apart, that of its session."""
+    holders = {key: place for place, log in enumerate(logs) for key in log.ties.holds}
+    for place in range(len(logs)):
+        line = [place]
+        while (parent := logs[line[-1]].ties.parent) and holders.get(parent[0], place) not in line:
+            line.append(holders[parent[0]])
+        yield line[-1]
 
 
 def _each_once(logs: list[_Read]) -> Iterator[_Read]:

@@ -26,9 +26,11 @@ _COST = AMOUNTS.index("cost")
 
 
 class Entry(NamedTuple):
-    """A session to add up."""
+    """A ledger to add up."""
 
     number: int
+    session: int
+    """Its own number, or that of the ledger whose session it is a piece of."""
     project: str
     sums: SessionSums
 
@@ -107,7 +109,7 @@ class _Period:
                 cut.append((entry, place, [key not in seen for key in thread.keys]))
             else:
                 self.threads.append(_Thread(entry, place, thread.quarters))
-                self.sessions.add(entry.number)
+                self.sessions.add(entry.session)
                 self.undated_calls += sum(round(t.amounts[0]) for t in thread.quarters if t.time is None)
             seen.update(thread.keys)
             seen.discard(None)
@@ -121,7 +123,7 @@ class _Period:
         chosen = [within and own for within, own in zip(is_within, is_own, strict=True)]
         self.shared_calls += sum(is_within) - sum(chosen)
         self.undated_calls += sum(call.time is None for call in compress(calls, is_own))
-        self.sessions.update([entry.number] * any(is_within))
+        self.sessions.update([entry.session] * any(is_within))
         if any(chosen):
             self.threads.append(_Thread(entry, place, list(compress(calls, chosen)), chosen))
 

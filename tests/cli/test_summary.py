@@ -13,7 +13,9 @@ from ctxviz.analysis.overview import GROUPINGS
 from ctxviz.cli import main
 from ctxviz.cli import summary as command
 from ctxviz.store import Store
+from ctxviz.store.summaries import ReadLogs
 from tests.store.logs import chat, transcript
+from tests.store.test_joining import FAMILY
 
 SAMPLES = Path(__file__).parents[2] / "sample_sessions"
 
@@ -80,9 +82,16 @@ def test_paths_and_the_store_give_the_same_rows_which_add_up(run, logs, tmp_path
     assert stored["rows"] == [pytest.approx(row) for row in read["rows"]]
 
 
-def test_real_logs_add_up_and_cost_what_their_reports_say(corpus):
-    from ctxviz.store.summaries import ReadLogs
+def test_a_sub_agent_in_another_days_folder_is_no_session_of_its_own(run, tmp_path):
+    for name, data in FAMILY.items():
+        (tmp_path / "codex" / name).parent.mkdir(parents=True)
+        (tmp_path / "codex" / name).write_bytes(data)
+    run("import", tmp_path / "codex")
+    assert ctxviz.summary(tmp_path / "codex").totals == ctxviz.summary().totals
+    assert ctxviz.summary().sessions == 1
 
+
+def test_real_logs_add_up_and_cost_what_their_reports_say(corpus):
     paths = [corpus / "claude-code" / f"v2.1.219-fork-{name}.jsonl" for name in "ab"]
     logs = ReadLogs([*paths, corpus / "opencode", corpus / "messages", corpus / "api-pairs"])
     for by in GROUPINGS:
