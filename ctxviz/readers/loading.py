@@ -90,6 +90,7 @@ def read_stored(files: Iterable[tuple[str, bytes]], model: str | None) -> Loaded
     requests = upload_requests(files, MAX_PATH_BYTES)
     for file in (file for request in requests for file in request.files):
         file.is_stored = True
+        file.content.trust()
     return _read(requests, model, None)
 
 

@@ -282,6 +282,9 @@ def _connect_read_only(file: Path) -> sqlite3.Connection:
 
 def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
+    # Each imported session touches pages all over the indexes of calls, which need not be written each time.
+    connection.execute("PRAGMA wal_autocheckpoint = 10000")
+    connection.execute("PRAGMA cache_size = -16000")
     # Erasing a session without a trace relies on all three.
     for setting in ("secure_delete = ON", "foreign_keys = OFF", "temp_store = MEMORY"):
         connection.execute(f"PRAGMA {setting}")

@@ -115,6 +115,7 @@ def is_intact(log: PackedLog) -> bool:
 def as_log_file(file: PackedFile) -> LogFile:
     opened = upload_requests([file], MAX_PATH_BYTES)[0].files[0]
     opened.is_stored = True
+    opened.content.trust()
     return opened
 
 

@@ -71,6 +71,13 @@ def test_an_unusable_record_is_rebuilt(store, url, parsed, damage):
     assert len(parsed) == 1
 
 
+def test_a_long_record_that_packs_very_well_is_read_back(store, url, tmp_path, monkeypatch):
+    monkeypatch.setattr("ctxviz.readers.inputs.limits.MAX_PACKED_RECORD_BYTES", 1000)
+    id = import_log(store, tmp_path / "chat.json", chat("again and " * 20_000, "ok"))
+    sql(url, "DELETE FROM ctxviz_records")
+    assert len(store.load(id).threads[0].calls) == 1
+
+
 def test_no_flipped_bit_gives_another_session():
     prepared = preparing.prepare(*read(transcript(1)), None, ())
     sound = unpack_record(prepared.record).to_bytes()

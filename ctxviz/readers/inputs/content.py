@@ -77,6 +77,10 @@ class Content:
             self._is_weighed = True
         return io.BufferedReader(_Unpacking(self, offset), min(max(self.size, 1 << 12), 1 << 18))
 
+    def trust(self) -> None:
+        """The store packed this from a file that was within the limits, however small it has become."""
+        self._is_weighed, self.longest_record = True, self._allowance.limit
+
     def open_stored(self) -> "io.BufferedReader":
         try:
             return io.BufferedReader(self._opener())  # type: ignore[arg-type]
