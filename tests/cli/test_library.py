@@ -49,6 +49,31 @@ def test_a_redacted_copy_is_told_of_and_replaces_on_request(run, tmp_path):
     assert [(r["id"], r["title"]) for r in json.loads(run("list", "--json")[1])] == [(id, "Use [REDACTED]")]
 
 
+def test_discover_leaves_out_a_deleted_log_until_it_is_asked_for(run, tmp_path, monkeypatch):
+    log = tmp_path / "projects/app/s1.jsonl"
+    log.parent.mkdir(parents=True)
+    log.write_bytes(transcript())
+    monkeypatch.setattr("ctxviz.store.discovery.discover", lambda: [log.parents[1]])
+    [id] = json.loads(run("import", "--json", "--discover")[1])["added"]
+    for asking in ([log], ["--discover", "--restore"]):
+        run("delete", id)
+        for bulk in ("--discover", "--discover", log.parents[1]):
+            code, printed, errors = run("import", bulk)
+            assert code == 0 and "1 left out" in printed and "--restore" in errors
+        assert json.loads(run("import", "--json", *asking)[1])["added"] == [id]
+
+
+def test_a_cut_off_copy_is_told_of_and_the_formats_are_listed_once(run, tmp_path):
+    files = {"whole.jsonl": transcript(), "cut.jsonl": transcript(2), "a.txt": b"Notes", "b.txt": b"More"}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    whole, *others = (tmp_path / name for name in files)
+    run("import", whole)
+    errors = run("import", *others)[2]
+    assert "cut.jsonl is longer, and was left as it is" in errors
+    assert (errors.count("Refused"), errors.count("ctxviz reads JSON")) == (2, 1)
+
+
 def test_a_second_model_takes_effect(run, tmp_path):
     (tmp_path / "a.json").write_bytes(chat("hi", "hello"))
     for model in ("gpt-4o", "claude-sonnet-4-5"):

@@ -104,8 +104,7 @@ def test_picks_that_a_filter_hides_count_for_nothing_until_it_is_cleared(open_ta
     tab.widget("project").get_by_role("combobox").click()
     expect(tab.page.get_by_role("option").last).to_have_text("odd")
     tab.page.keyboard.press("Escape")
-    assert figures(tab.choose("project", "odd"))[:2] == ["1", "13"]
-    tab.page.keyboard.press("Escape")
+    assert figures(tab.click("odd $"))[:2] == ["1", "13"]
     assert "1 hidden by the filters" in tab.text() and "project=%2Fsrv%2Fodd" in tab.page.url
     assert "Task 14" not in tab.click("Delete…").page.get_by_role("dialog").inner_text()
     tab.click("Cancel").widget("project").get_by_role("button", name="Clear").click()

@@ -178,7 +178,7 @@ def _columns(cells: list[dict[str, Any]], on_open: Any, key: str) -> dict[str, A
             ("open", st.column_config.ButtonColumn("", width=54, on_click=on_open, key=f"open-{key}")),
             text(
                 "title",
-                "The user's first words, or the file's name. Double-click to read it all. "
+                "The agent's title for it, or the user's first words. Double-click to read it all. "
                 "Forks began as one conversation, and a call that they share counts once in Totals.",
             ),
             (

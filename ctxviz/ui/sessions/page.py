@@ -10,7 +10,13 @@ from ctxviz.ui.elements import literal, show_notices
 from ctxviz.ui.sessions.discovery import show_discover_button, show_import, watch_import
 from ctxviz.ui.sessions.listing import show_listing
 from ctxviz.ui.sessions.overview import show_overview
-from ctxviz.ui.sessions.selection import Selection, clear_filters, load_sessions, show_filters
+from ctxviz.ui.sessions.selection import (
+    Selection,
+    clear_filters,
+    load_sessions,
+    show_costliest_projects,
+    show_filters,
+)
 from ctxviz.ui.sessions.side_by_side import show_side_by_side
 from ctxviz.ui.state import State, current_state
 from ctxviz.ui.uploads import show_uploader
@@ -37,6 +43,7 @@ def show_sessions_page() -> None:
     _offer_update(store)
     _show_store_notices(store)
     query = show_filters(store.choices())
+    show_costliest_projects(query)
     n_matching = store.search(query.filter, limit=0).total
     if not n_matching:
         st.info("No session matches. Use fewer words or wider limits: an unknown figure passes no limit.")

@@ -6,16 +6,18 @@ The URL holds all but the ticks, so a link or a reload restores the list.
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any, NamedTuple
 
 import streamlit as st
 
-from ctxviz.analysis.wording import counted
+from ctxviz.analysis.wording import counted, dollars
 from ctxviz.facts.names import project_names
 from ctxviz.model import Session
 from ctxviz.store import Choices, Filter, SessionRow
 from ctxviz.store.searching import Range
 from ctxviz.ui import catalog
+from ctxviz.ui.elements import literal, prose
 from ctxviz.ui.shelf import size_of
 
 SORT_HEADINGS = {
@@ -38,6 +40,7 @@ _LIMITS: dict[str, Any] = {
     "findings": next(iter(_SEVERITIES)),
 }
 _EARLIEST = date(2000, 1, 1)
+_MOST_PROJECTS = 5
 
 
 class Query(NamedTuple):
@@ -115,6 +118,25 @@ def show_filters(choices: Choices) -> Query:
         )
         order = st.selectbox("Order", ["Descending", "Ascending"], width=132, **_in_url("order"))
     return Query(Filter(text or "", projects, formats, models, **limits), sort, order == "Descending")
+
+
+def show_costliest_projects(query: Query) -> None:
+    """Of all that the other filters let through. A click filters by one."""
+    names = project_names(catalog.store().choices().projects)
+    ranking = catalog.store().overview(replace(query.filter, projects=()), by="project").rows
+    costliest = [row for row in ranking if row.key in names and row.cost_usd][:_MOST_PROJECTS]
+    if len(costliest) < 2:
+        return
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="costliest-projects"):
+        st.caption("Costliest projects", width="content")
+        for rank, row in enumerate(costliest):
+            cost = r"\~" * bool(row.modelled_usd) + prose(dollars(row.cost_usd))
+            st.button(
+                f"{literal(names[row.key])} {cost}",
+                f"project-{rank}",
+                type="tertiary",
+                on_click=partial(st.session_state.update, project=[row.key]),
+            )
 
 
 def sort_by(sort: str) -> None:

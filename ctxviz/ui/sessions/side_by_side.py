@@ -36,7 +36,8 @@ def show_side_by_side(state: State, selection: Selection) -> None:
         )
         return
     rows = sorted(
-        selection.first(_MOST_SESSIONS), key=lambda row: row.started.timestamp() if row.started else 0
+        selection.first(_MOST_SESSIONS),
+        key=lambda row: (row.started.timestamp() if row.started else 0, row.calls),
     )
     if len(rows) == 2 and st.toggle("Swap before and after", help="The one that started first is before."):
         rows.reverse()
