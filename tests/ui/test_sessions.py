@@ -74,7 +74,7 @@ def test_a_row_opens_in_one_click_and_the_search_is_kept(open_tab, library):
     assert "No session matches" in tab.text()
     assert len(titles(tab.click("Clear the search and filters"))) == 12
     click_table(tab.type("q", "task 13"), 0, 72)
-    tab.widget("figures").wait_for()
+    tab.widget("session-title").wait_for()
     assert tab.settle().widget("session").get_by_role("combobox").input_value() == "Task 13"
     assert titles(tab.click("Sessions", "link")) == ["13"]
 
