@@ -8,12 +8,14 @@ each field that calls repeat is a numbered list, made of new items and of stretc
 A field that is no list, such as system text, has "single" in place of "list".
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from ctxviz.dialects.decoding import Json, as_object, as_text, as_time, first_entry
 from ctxviz.dialects.requests import Exchange, UnreadableRequest, read_exchange
 from ctxviz.model import LogError, SessionDraft
 from ctxviz.readers.files import LogFile
+from ctxviz.readers.inputs.framing import Bookmark
 from ctxviz.readers.traffic.threads import Capture
 
 VERSION = 1
@@ -24,15 +26,17 @@ def matches(record: Any) -> bool:
     return "ctxviz_calls" in as_object(first_entry(record))
 
 
-def read(file: LogFile) -> SessionDraft:
+def read(file: LogFile) -> Iterator[SessionDraft]:
     header = as_object(first_entry(file.first_record()))
     if (version := header.get("ctxviz_calls", VERSION)) != VERSION:
         raise LogError(f"{file.content.label}: line 1: format {version!a} needs a newer ctxviz")
     lists: dict[int, list[Any]] = {}
-    session = Capture().read(file, lambda line: _exchange(line, lists, file)).session()
-    for thread in session.threads:
-        thread.policy = as_text(header.get("policy"))
-    return session
+    capture, bookmark = Capture(), Bookmark()
+    while True:
+        session = capture.read(file, lambda line: _exchange(line, lists, file), bookmark=bookmark).session()
+        for thread in session.threads:
+            thread.policy = as_text(header.get("policy"))
+        yield session
 
 
 def _exchange(line: Json, lists: dict[int, list[Any]], file: LogFile) -> Exchange | None:

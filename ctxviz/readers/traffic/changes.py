@@ -12,6 +12,7 @@ from ctxviz.model import Arrival, Block, CallDraft, Kind, Reason, ThreadDraft
 from ctxviz.readers.ancestry import upwards
 from ctxviz.readers.builder import ThreadBuilder
 from ctxviz.readers.conversation import append_message
+from ctxviz.readers.files import ReadAgain
 from ctxviz.readers.traffic.lineage import CapturedCall, normalise
 from ctxviz.readers.traffic.managed import as_managed
 
@@ -26,7 +27,8 @@ class ThreadOfCalls:
 
     def __init__(self, *, is_managed: bool = False) -> None:
         """`is_managed`: a policy changed some of the requests before they were sent."""
-        self.builder = ThreadBuilder()
+        self.builder, self.is_managed = ThreadBuilder(), is_managed
+        self._merged = ThreadDraft()
         self._sent = ThreadBuilder() if is_managed else None
         self._previous: CapturedCall | None = None
         self._summaries: set[tuple[str, str]] = set()
@@ -60,8 +62,19 @@ class ThreadOfCalls:
             self._add_sent(self._sent, exchange)
 
     def finish(self) -> ThreadDraft:
-        asked = self.builder.finish()
-        return as_managed(asked, self._sent.finish()) if self._sent else asked
+        """The same object each time, so that the text of a growing log is counted once."""
+        asked, merged = self.builder.finish(), self._merged
+        if not self._sent:
+            return asked
+        if len(merged.calls) < len(asked.calls):
+            new = as_managed(asked, self._sent.finish())
+            if any(
+                was.block is not now.block for was, now in zip(merged.arrivals, new.arrivals, strict=False)
+            ):
+                raise ReadAgain
+            merged.calls, merged.arrivals, merged.events = new.calls, new.arrivals, asked.events
+            merged.stated_window, merged.revision = asked.stated_window, merged.revision + 1
+        return merged
 
     def _add_sent(self, builder: ThreadBuilder, asked: Exchange) -> None:
         if asked.sent:

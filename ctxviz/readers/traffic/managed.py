@@ -9,13 +9,16 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from ctxviz.model import Arrival, CallDraft, Reason, ThreadDraft
 
 _by_order = attrgetter("order")
 
 
 def as_managed(asked: ThreadDraft, sent: ThreadDraft) -> ThreadDraft:
-    """Changes and returns `asked`. Both drafts must be finished."""
+    """The calls and their blocks. Both drafts must be finished, and stay as they are."""
+    asked, sent = _copied(asked), _copied(sent)
     originals = _originals(asked, sent)
     for order, arrival in enumerate(list(_interleaved(asked, sent, originals))):
         arrival.order = float(order)
@@ -39,6 +42,15 @@ def as_managed(asked: ThreadDraft, sent: ThreadDraft) -> ThreadDraft:
         own.usage, own.settings = managed.usage, managed.settings
         own.markers = managed.markers and tuple((originals.get(a, a).index, life) for a, life in marked)
     return asked
+
+
+def _copied(draft: ThreadDraft) -> ThreadDraft:
+    copy_of = {arrival: replace(arrival) for arrival in draft.arrivals}.__getitem__
+    calls = [
+        replace(call, arrived=list(map(copy_of, call.arrived)), departed=list(map(copy_of, call.departed)))
+        for call in draft.calls
+    ]
+    return ThreadDraft(calls=calls, arrivals=list(map(copy_of, draft.arrivals)))
 
 
 def _originals(asked: ThreadDraft, sent: ThreadDraft) -> dict[Arrival, Arrival]:

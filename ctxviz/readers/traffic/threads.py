@@ -8,7 +8,8 @@ from ctxviz.dialects.decoding import as_json
 from ctxviz.dialects.requests import Exchange, UnreadableRequest
 from ctxviz.dialects.usage import add_uncounted_cache
 from ctxviz.model import Block, Kind, SessionDraft, ThreadDraft
-from ctxviz.readers.files import DAMAGE, MISSHAPEN, LogFile
+from ctxviz.readers.files import DAMAGE, MISSHAPEN, LogFile, ReadAgain
+from ctxviz.readers.inputs.framing import Bookmark
 from ctxviz.readers.traffic.changes import ThreadOfCalls
 from ctxviz.readers.traffic.lineage import CapturedCall, Lineage
 from ctxviz.readers.traffic.twins import separate_twins
@@ -25,12 +26,15 @@ class Capture:
     def __init__(self) -> None:
         self._exchanges: list[Exchange] = []
         self._blocks: dict[Block, Block] = {}
+        self._splitter = _Splitter()
+        self._latest = 0.0
 
     def read(
         self,
         file: LogFile,
         exchange_of: Callable[[Any], Exchange | None],
         entries_of: Callable[[Any], Iterable[Any]] = lambda record: [record],
+        bookmark: Bookmark | None = None,
     ) -> "Capture":
         """A record holds entries, or is an array of them. A damaged entry costs that entry alone."""
 
@@ -46,15 +50,22 @@ class Capture:
                 for problem in problems:
                     file.warn(place + problem)
 
-        file.each(take)
+        file.each(take, bookmark=bookmark)
         return self
 
     def session(self) -> SessionDraft:
-        """Loggers write a call when it ends, so the calls are put in the order in which they began."""
-        exchanges = self._exchanges
-        if all(exchange.call.time for exchange in exchanges):
+        """Loggers write a call when it ends, so the calls are put in the order in which they began.
+
+        It may be asked again once more has been read, and raises `ReadAgain` if that changes earlier calls.
+        """
+        exchanges, self._exchanges = self._exchanges, []
+        times = [exchange.call.time or 0 for exchange in exchanges]
+        if min(times, default=self._latest) < self._latest:
+            raise ReadAgain
+        self._latest = max([self._latest, *times])
+        if all(times):
             exchanges.sort(key=lambda exchange: exchange.call.time or 0)
-        return SessionDraft(split_threads(exchanges))
+        return SessionDraft(self._splitter.threads(exchanges))
 
     def _add(self, exchange: Exchange | None) -> list[str]:
         """Keep an exchange, and return what was wrong with it."""
@@ -67,23 +78,61 @@ class Capture:
 
 def split_threads(exchanges: Iterable[Exchange]) -> list[ThreadDraft]:
     """The threads of requests that are given in the order in which they were made, the main one first."""
-    exchanges = list(exchanges)
-    add_uncounted_cache([exchange.call for exchange in exchanges])
-    lineages: dict[str, Lineage] = defaultdict(Lineage)
-    failures: dict[tuple[str, int], list[Exchange]] = defaultdict(list)
-    nodes = []
-    for exchange in exchanges:
-        node = lineages[exchange.thread].add(exchange)
+    return _Splitter().threads(list(exchanges))
+
+
+class _Splitter:
+    """Goes on with the threads that it has, for as long as new requests only add to them."""
+
+    def __init__(self) -> None:
+        self._lineages: dict[str, Lineage] = defaultdict(Lineage)
+        self._failures: dict[tuple[str, int], list[Exchange]] = defaultdict(list)
+        self._nodes: list[CapturedCall] = []
+        self._threads: dict[CapturedCall, tuple[ThreadOfCalls, list[CapturedCall]]] = {}
+        """By its first call: each thread, and the calls that it has."""
+        self._was_mended = False
+        """Counts or parents were changed by a look at all the calls, which more calls could overturn."""
+
+    def threads(self, exchanges: list[Exchange]) -> list[ThreadDraft]:
+        is_continued, usages = bool(self._nodes), [exchange.call.usage for exchange in exchanges]
+        add_uncounted_cache([exchange.call for exchange in exchanges])
+        for exchange in exchanges:
+            self._place(exchange)
+        unnamed = self._lineages[""].nodes
+        parents = [node.parent for node in unnamed]
+        separate_twins(unnamed)
+        self._was_mended |= parents != [node.parent for node in unnamed]
+        self._was_mended |= usages != [exchange.call.usage for exchange in exchanges]
+        if is_continued and exchanges and (self._was_mended or any(each.has_failed for each in exchanges)):
+            raise ReadAgain
+        named = [lineage.nodes for name, lineage in self._lineages.items() if name and lineage.nodes]
+        groups = _group(unnamed) + named
+        if not self._threads.keys() <= {group[0] for group in groups}:
+            raise ReadAgain
+        return _assign_roles(list(map(self._record, groups)), groups, self._nodes)
+
+    def _place(self, exchange: Exchange) -> None:
+        node = self._lineages[exchange.thread].add(exchange)
         if exchange.has_failed:
             before = node.parent.index if node.parent else max(node.index - 1, 0)
-            failures[exchange.thread, before].append(exchange)
+            self._failures[exchange.thread, before].append(exchange)
         else:
-            nodes.append(node)
-    unnamed = lineages.pop("", Lineage()).nodes
-    separate_twins(unnamed)
-    groups = _group(unnamed) + [lineage.nodes for lineage in lineages.values() if lineage.nodes]
-    threads = [_record(group, failures) for group in groups]
-    return _assign_roles(threads, groups, nodes)
+            self._nodes.append(node)
+
+    def _record(self, group: list[CapturedCall]) -> ThreadDraft:
+        is_managed = any(node.exchange.sent for node in group)
+        thread, taken = self._threads.get(group[0]) or (ThreadOfCalls(is_managed=is_managed), [])
+        if group[: len(taken)] != taken or is_managed != thread.is_managed:
+            raise ReadAgain
+        self._threads[group[0]] = thread, list(group)
+        for node in group[len(taken) :]:
+            thread.add(node)
+            for exchange in (node.exchange, *self._failures.get((node.exchange.thread, node.index), ())):
+                for event in exchange.events:
+                    thread.builder.event(*event)
+        draft = thread.finish()
+        draft.name, draft.role, draft.spawned_by = "main", "main", ""  # `_assign_roles` starts from these.
+        return draft
 
 
 def _group(nodes: list[CapturedCall]) -> list[list[CapturedCall]]:
@@ -109,16 +158,6 @@ def _group(nodes: list[CapturedCall]) -> list[list[CapturedCall]]:
             group_of.append(groups[-1])
         group_of[-1].append(node)
     return groups
-
-
-def _record(group: list[CapturedCall], failures: dict[tuple[str, int], list[Exchange]]) -> ThreadDraft:
-    thread = ThreadOfCalls(is_managed=any(node.exchange.sent for node in group))
-    for node in group:
-        thread.add(node)
-        for exchange in (node.exchange, *failures.get((node.exchange.thread, node.index), ())):
-            for event in exchange.events:
-                thread.builder.event(*event)
-    return thread.finish()
 
 
 def _assign_roles(
