@@ -1,4 +1,7 @@
-"""An agent loop under a ctxviz policy, with the real openai and anthropic clients and a local mock server."""
+"""Your own agent loop under a ctxviz policy, with the real openai and anthropic clients and a local mock.
+
+In LangChain, the OpenAI Agents SDK or Pydantic AI, one line does all this: see docs/library.md.
+"""
 
 import json
 from typing import Any
@@ -9,28 +12,37 @@ from mock_provider import mock_provider
 
 import ctxviz
 
-POLICY = ctxviz.Policy.preset("batched", window=8000)
+POLICY = ctxviz.Policy.preset("batched", window=8000).replace(recall=True)
 SYSTEM = "You review Python code."
 TASK = {"role": "user", "content": "Read every part of the project."}
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 
 
-def read_file(path: str) -> str:
-    return f"# {path}\n" + "total = total + price * quantity\n" * 60
+def run_tool(assembler: ctxviz.Assembler, name: str, arguments: Any) -> str:
+    if name == "recall_context":  # The policy adds this tool, which fetches what it has evicted.
+        return assembler.recall(arguments)
+    return f"# {arguments['path']}\n" + "total = total + price * quantity\n" * 60
 
 
 def run_openai(client: openai.OpenAI) -> ctxviz.Prompt:
     assembler = ctxviz.Assembler(POLICY, model="gpt-4o")
     tools = [{"type": "function", "function": {"name": "read_file", "parameters": SCHEMA}}]
     history: list[Any] = [{"role": "system", "content": SYSTEM}, TASK]
+
+    def write_summary(prompt: ctxviz.Prompt) -> str:
+        """Called only under a policy that summarises, such as `rolling-summary`."""
+        reply = client.chat.completions.create(model="gpt-4o", **prompt.request)
+        return reply.choices[0].message.content or ""
+
     while True:
-        prompt = assembler.step(history, tools=tools)
-        reply = client.chat.completions.create(model="gpt-4o", **prompt.request).choices[0].message
-        if not reply.tool_calls:
+        prompt = assembler.step(history, tools=tools, ask=write_summary)
+        reply = client.chat.completions.create(model="gpt-4o", **prompt.request)
+        assembler.observe(reply.usage)
+        if not (message := reply.choices[0].message).tool_calls:
             return prompt
-        history.append(reply)
-        for call in reply.tool_calls:
-            result = read_file(**json.loads(call.function.arguments))
+        history.append(message)
+        for call in message.tool_calls:
+            result = run_tool(assembler, call.function.name, json.loads(call.function.arguments))
             history.append({"role": "tool", "tool_call_id": call.id, "content": result})
 
 
@@ -39,13 +51,19 @@ def run_anthropic(client: anthropic.Anthropic) -> ctxviz.Prompt:
     tools = [{"name": "read_file", "input_schema": SCHEMA}]
     history: list[Any] = [TASK]
     while True:
-        prompt = assembler.step(history, tools=tools, system=SYSTEM)
+        prompt = assembler.step(history, tools=tools, system=SYSTEM)  # It has its cache markers.
         reply = client.messages.create(model="claude-sonnet-5", max_tokens=1000, **prompt.request)
+        assembler.observe(reply.usage)
         calls = [part for part in reply.content if part.type == "tool_use"]
         if not calls:
             return prompt
         results = [
-            {"type": "tool_result", "tool_use_id": c.id, "content": read_file(**c.input)} for c in calls
+            {
+                "type": "tool_result",
+                "tool_use_id": call.id,
+                "content": run_tool(assembler, call.name, call.input),
+            }
+            for call in calls
         ]
         history += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
 

@@ -41,6 +41,8 @@ class _Handler(BaseHTTPRequestHandler):
         is_valid = all(ids.count(each) == 2 for each in ids)
         reply = _messages_reply if self.path == "/v1/messages" else _chat_reply
         body = reply(next(_numbers[self.path])) if is_valid else {"error": "a tool call or result is alone"}
+        size = "input_tokens" if self.path == "/v1/messages" else "prompt_tokens"
+        body["usage"] = {size: len(request) // 4}
         self.send_response(200 if is_valid else 400)
         self.send_header("Content-Type", "application/json")
         self.end_headers()

@@ -49,6 +49,8 @@ class Assumptions(Struct, frozen=True, forbid_unknown_fields=True):
         model: What if the same tokens had gone to this model, with its prices and cache rules?
         no_cache: What if nothing were cached?
         outside_events: Whether the model repeats the reported hits and misses that the rules don't predict.
+        adds_markers: Whether Claude's prompts get the cache markers that a live policy places. Each `Run`
+            sets this itself.
     """
 
     prices: tuple[Price, ...] = ()
@@ -56,6 +58,7 @@ class Assumptions(Struct, frozen=True, forbid_unknown_fields=True):
     model: str = ""
     no_cache: bool = False
     outside_events: bool = True
+    adds_markers: bool = False
 
     def __post_init__(self) -> None:
         if self.lifetime_seconds is not None and self.lifetime_seconds < 0:
@@ -69,7 +72,7 @@ class Assumptions(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def cache(self) -> CacheWhatIf:
         """The what-ifs that a policy goes by, as the prices do."""
-        return CacheWhatIf(self.lifetime_seconds, self.model, self.no_cache)
+        return CacheWhatIf(self.lifetime_seconds, self.model, self.no_cache, self.adds_markers)
 
     @property
     def is_what_if(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from ctxviz.analysis.assumptions import Assumptions, per_assumptions
 from ctxviz.analysis.cost import billed_cost, modelled_cost
 from ctxviz.analysis.run import Run, policy_problem
-from ctxviz.engine import Policy, replay_thread
+from ctxviz.engine import Policy
 from ctxviz.model import Thread
 
 
@@ -40,11 +40,13 @@ def promise_of(runs: Iterable[Run]) -> Promise | None:
 
 @per_assumptions
 def _promise(thread: Thread, prices: Assumptions) -> Promise | None:
+    from ctxviz.live.rerun import rerun  # Few logs need it.
+
     if policy_problem(thread):
         return None
     policy = Policy.from_toml(thread.policy)
-    # Whatever the agent fetched again is in its history already. A summariser's calls are not in this bill.
-    cost = modelled_cost(replay_thread(thread, policy, recovers=False), prices)
+    # A summariser's calls are not in this bill.
+    cost = modelled_cost(rerun(thread, policy), prices)
     costs = np.array([cost.per_call - cost.extra, billed_cost(thread, prices).per_call])
     known = costs[:, np.isfinite(costs).all(axis=0)]
     return Promise((policy.name,), known.shape[1], *known.sum(axis=1).tolist())

@@ -6,9 +6,11 @@ from math import isclose
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 
 from ctxviz.analysis.assumptions import AS_RECORDED, Assumptions
 from ctxviz.analysis.cache import CacheUse, simulate_cache
+from ctxviz.analysis.cache.markers import lacks_markers
 from ctxviz.analysis.cost import Cost, billed_cost, modelled_cost, stated_usd
 from ctxviz.analysis.faults import FaultCounts, count_faults
 from ctxviz.analysis.pricing import unpriced_tiers
@@ -30,6 +32,12 @@ class Run:
     timeline: Timeline
     policy: Policy
     assumptions: Assumptions = AS_RECORDED
+
+    def __post_init__(self) -> None:
+        # Run live, a policy places cache markers, so that is what it would cost.
+        adds_markers = not self.timeline.is_recording and lacks_markers(self.thread)
+        if adds_markers != self.assumptions.adds_markers:
+            object.__setattr__(self, "assumptions", replace(self.assumptions, adds_markers=adds_markers))
 
     @classmethod
     def of(

@@ -127,7 +127,21 @@ def chat_messages(blocks: list[Block]) -> list[Json]:
             message["content"].append({"type": "text", "text": block.text})
         elif block.opaque:
             message["content"].append({"type": "file", "file": {"file_id": block.opaque}})
-    return messages
+    is_divided = len(messages) > 1 and all(message["role"] in ("tool", "user") for message in messages)
+    return [_as_one(messages)] if is_divided else messages
+
+
+def _as_one(messages: list[Json]) -> Json:
+    """Policies count messages, so results that share one are written as its parts, as Anthropic has them."""
+    parts = []
+    for message in messages:
+        if "tool_call_id" in message:
+            parts.append(
+                {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": message["content"]}
+            )
+        else:
+            parts += message["content"]
+    return {"role": "user", "content": parts}
 
 
 def _reasoning(message: Json) -> list[Block]:

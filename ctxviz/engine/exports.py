@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ctxviz.engine.policy import Policy
 from ctxviz.engine.recall import RECALL_NAME
-from ctxviz.engine.stages import Summarise
+from ctxviz.engine.stages import AnyStage, Compact, Mask, Shrink, Summarise
 from ctxviz.providers.models import is_claude
 
 _SMALLEST_COMPACTION_TRIGGER = 50_000
@@ -25,13 +25,13 @@ class Snippet(NamedTuple):
 _HOOKS = [
     Snippet(
         "LangChain",
-        'agent = create_agent(model, tools, middleware=[ctxviz.LangChainMiddleware("policy.toml")])',
+        "agent = create_agent(model, tools, middleware=[ctxviz.LangChainMiddleware({})])",
         "langchain",
     ),
-    Snippet("OpenAI Agents SDK", 'ctxviz.OpenAIAgentsHook("policy.toml").attach(agent)', "openai-agents"),
+    Snippet("OpenAI Agents SDK", "ctxviz.OpenAIAgentsHook({}).attach(agent)", "openai-agents"),
     Snippet(
         "Pydantic AI",
-        'agent = Agent(model, tools=tools, capabilities=[ctxviz.PydanticAICapability("policy.toml")])',
+        "agent = Agent(model, tools=tools, capabilities=[ctxviz.PydanticAICapability({})])",
         "pydantic-ai",
     ),
 ]
@@ -39,28 +39,43 @@ _HOOKS = [
 
 def snippets(policy: Policy, window: int, model: str) -> list[Snippet]:
     """Each way to run that policy with that model."""
-    found = [Snippet("Your own loop", assembler_code(model, has_recall=policy.recall)), *_HOOKS]
+    summarises = any(map(_writes_summaries, policy.stages))
+    arguments = '"policy.toml"' + ', summarize="model"' * summarises
+    found = [Snippet("Your own loop", assembler_code(model, has_recall=policy.recall, summarises=summarises))]
+    found += [hook._replace(code=hook.code.format(arguments)) for hook in _HOOKS]
     if is_claude(model) and (code := _compaction_code(policy, window, model)):
         found.append(Snippet("Anthropic's compaction, without ctxviz", code))
     return found
 
 
-def assembler_code(model: str, *, has_recall: bool = False) -> str:
-    client = "client.messages.create" if is_claude(model) else "client.chat.completions.create"
-    extra = ", max_tokens=4096" if is_claude(model) else ""
+def assembler_code(model: str, *, has_recall: bool = False, summarises: bool = False) -> str:
+    if is_claude(model):
+        send = "client.messages.create(model=MODEL, max_tokens=4096, **prompt.request)"
+        text = '"".join(part.text for part in reply.content if part.type == "text")'
+    else:
+        send = "client.chat.completions.create(model=MODEL, **prompt.request)"
+        text = 'reply.choices[0].message.content or ""'
     recall = f"\ndef {RECALL_NAME}(**arguments):  # Run it as you do your own tools.\n"
     recall += "    return assembler.recall(arguments)\n"
+    summary = f"\ndef write_summary(prompt):\n    reply = {send}\n    return {text}\n"
     return (
         "import ctxviz\n\n"
         f"MODEL = {model or 'gpt-4o'!a}\n"
         'assembler = ctxviz.Assembler("policy.toml", model=MODEL)\n'
-        f"{recall if has_recall else ''}\n"
+        f"{recall * has_recall}{summary * summarises}\n"
         "def ask(messages, tools):  # At each step, with the whole history.\n"
-        "    prompt = assembler.step(messages, tools=tools)\n"
-        f"    reply = {client}(model=MODEL{extra}, **prompt.request)\n"
+        f"    prompt = assembler.step(messages, tools=tools{', ask=write_summary' * summarises})\n"
+        f"    reply = {send}\n"
         "    assembler.observe(reply.usage)\n"
         "    return reply\n"
     )
+
+
+def _writes_summaries(stage: AnyStage) -> bool:
+    match stage:
+        case Summarise() | Compact() | Mask(older="summarise") | Shrink(to="summary"):
+            return True
+    return False
 
 
 def _compaction_code(policy: Policy, window: int, model: str) -> str | None:

@@ -11,8 +11,8 @@ from ctxviz.facts.strings import distinctive_strings
 from ctxviz.model import Reason
 
 MIN_SUMMARY_TOKENS = 40
-CHUNK_CHARACTERS = 60_000
-"""About 15,000 tokens, which any summarising model can read."""
+SMALLEST_CHUNK = 60_000
+"""In characters: about 15,000 tokens, which any summarising model can read."""
 
 _SENTENCE_END = re.compile(r"\n+|(?<=[.!?。])\s+")
 _LONGEST_SENTENCE = 240
@@ -32,11 +32,12 @@ def summarise_result(window: Window, key: int, ratio: float, most: int | None = 
         window.substitute(key, block, tokens, form, Reason.SUMMARISED)
 
 
-def in_chunks(summarize: Callable[[str], str], text: str) -> str:
-    """Summarise a text of any length: chunk by chunk, then the chunks' summaries together."""
-    while len(text) > CHUNK_CHARACTERS:
-        starts = range(0, len(text), CHUNK_CHARACTERS)
-        merged = "\n\n".join(summarize(text[start : start + CHUNK_CHARACTERS]) for start in starts)
+def in_chunks(summarize: Callable[[str], str], text: str, longest: int) -> str:
+    """Summarise a text at once, or if it has over `longest` characters chunk by chunk and then together."""
+    longest = max(longest, SMALLEST_CHUNK)
+    while len(text) > longest:
+        starts = range(0, len(text), longest)
+        merged = "\n\n".join(summarize(text[start : start + longest]) for start in starts)
         if len(merged) >= len(text):
             break
         text = merged

@@ -13,10 +13,9 @@ from ctxviz.engine.recall import RECALL_DEFINITION, RECALL_NAME, is_recallable, 
 from ctxviz.model import NEVER, Block, ExtraCall, Form, Kind, Reason, Recovery, Slot, Span, Thread, Timeline
 from ctxviz.providers import CacheState
 
-Summarize = Callable[[Sequence[Span], int, Block, int], int]
-"""Takes what is summarised, the tokens to keep to, the summary's textless block and the most tokens to read.
-
-Returns the summary's tokens.
+Summarize = Callable[[Sequence[Span], int, Block, int, Sequence[Span] | None], int]
+"""Takes what is summarised, the tokens to keep to, the summary's textless block, the most tokens to read and,
+if the request continues the last prompt, the parts that were not in that. Returns the summary's tokens.
 """
 
 Exit = tuple[int, int, Reason]
@@ -248,7 +247,8 @@ class Window:
         block = Block(like.kind, "", like.role, like.name, like.tool_id)
         if self._summarize is None:
             return block, tokens, Form.MODELLED_SUMMARY
-        return block, max(tokens, self._summarize(parts, tokens, block, read + cached)), Form.EXCERPT
+        unsent = [span for span in parts if span.start == self.call] if cached else None
+        return block, max(tokens, self._summarize(parts, tokens, block, read + cached, unsent)), Form.EXCERPT
 
     def _placeholder(self, result: Block) -> tuple[Block, int]:
         if self.has_recall and is_recallable(result):

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from inspect import isawaitable, iscoroutine
 from threading import Lock
 from typing import Any
 
@@ -16,20 +16,20 @@ from ctxviz.dialects.dialect import Dialect
 from ctxviz.dialects.shapes import DIALECTS, as_plain, dialect_beside, read_usage, usual_dialect
 from ctxviz.engine.feed import Embed
 from ctxviz.engine.policy import Policy
+from ctxviz.engine.stages import Compact
 from ctxviz.live.calibration import Calibration
 from ctxviz.live.inputs import Given, Inputs
 from ctxviz.live.outline import Outline
-from ctxviz.live.playback import Playback
+from ctxviz.live.playback import Playback, Vectors
 from ctxviz.live.prompt import Prompt
 from ctxviz.live.recall import answer
 from ctxviz.live.renderer import render
 from ctxviz.live.state import FORMAT, FirstState, State, read_state, saved_steps
 from ctxviz.live.summaries import Summaries
+from ctxviz.live.writers import Ask, Summarizer, Waiter, Writer
 from ctxviz.model import CtxvizError, PolicyError
 from ctxviz.providers import input_cap, model_window
 from ctxviz.providers.models import is_claude
-
-Summarizer = Callable[[str], str | Awaitable[str]]
 
 _LARGEST_SUMMARY = 0.25
 """As a share of the window less the reserve."""
@@ -52,8 +52,8 @@ class Assembler:
 
     - `policy`: a `Policy`, a preset's name or the path of a policy file.
     - `model`: decides how tokens are estimated, the provider's rules, and the window if the policy has none.
-    - `summarize`: takes a text and returns its summary. Without it, key sentences are extracted.
-      An async one needs `astep`.
+    - `summarize`: takes a text and returns its summary. Without it or a step's `ask`, key sentences
+      are extracted. An async one needs `astep`.
     - `embed`: takes texts and returns a vector for each. Without it, relevance is BM25.
     - `dialect`: the shape of the messages, such as "responses", for when plain text cannot show it.
     - `markers`: the lifetime of the cache markers that it places for Claude, "5m" or "1h", or else "off".
@@ -85,12 +85,14 @@ class Assembler:
         self._inputs = Inputs(policy.rules, lasts_hour=markers == "1h" and is_claude(model))
         self._calibration = Calibration()
         self._lock = Lock()
-        self._summarize = summarize
-        self._wait_for: Callable[[Awaitable[str]], str] = _refuse_to_wait
+        self._writer = Writer(summarize, model, self.budget.limit)
         self._summaries = Summaries(
-            summarize and self._summary, model, int(_LARGEST_SUMMARY * self.budget.limit)
+            self._writer,
+            model,
+            int(_LARGEST_SUMMARY * self.budget.limit),
+            lambda n: self._calibration.scaled(n),
         )
-        self._vectors = None if embed is None else _Vectors(embed)
+        self._vectors = None if embed is None else Vectors(embed)
         self._has_failed = False
         self._has_forgotten = False
         """It was restored without text that the agent had replaced, which earlier steps may have gone by."""
@@ -105,6 +107,7 @@ class Assembler:
         memories: Sequence[Any] | None = None,
         documents: Sequence[Any] | None = None,
         now: datetime | float | None = None,
+        ask: Ask | None = None,
     ) -> Prompt:
         """What to send. Raises `ContextOverflowError` if the policy cannot make it fit.
 
@@ -114,11 +117,13 @@ class Assembler:
         - `memories`, `documents`: strings, or dicts with `text` and optionally `name`, `score`, `priority`
           and `pinned`. Each is sent as a user message.
         - `now`: a datetime or seconds since the epoch, for expiry. The default is the clock.
+        - `ask`: sends a `Prompt` to the model and returns the reply's text. It replaces `summarize`, and is
+          given the very request that a replay charges for a summary.
 
         `tools`, `system`, `memories` and `documents` stay as last given, within one conversation.
         """
         with self._alone():
-            return self._step(list(messages), tools, system, memories, documents, now)
+            return self._step(list(messages), tools, system, memories, documents, now, ask)
 
     async def astep(
         self,
@@ -129,11 +134,12 @@ class Assembler:
         memories: Sequence[Any] | None = None,
         documents: Sequence[Any] | None = None,
         now: datetime | float | None = None,
+        ask: Ask | None = None,
     ) -> Prompt:
-        """`step` for asyncio. It works in a thread, and awaits an async `summarize` on the caller's loop."""
+        """`step` for asyncio. It works in a thread, and awaits an async summary on the caller's loop."""
         with self._alone():
-            waiter = self._wait_for = _Waiter()
-            arguments = (list(messages), tools, system, memories, documents, now)
+            waiter = self._writer.waiter = Waiter()
+            arguments = (list(messages), tools, system, memories, documents, now, ask)
             work = asyncio.ensure_future(asyncio.to_thread(self._step, *arguments))
             try:
                 return await asyncio.shield(work)
@@ -143,7 +149,7 @@ class Assembler:
                 while not work.done():
                     with suppress(asyncio.CancelledError):
                         await asyncio.gather(asyncio.shield(work), return_exceptions=True)
-                self._wait_for = _refuse_to_wait
+                self._writer.waiter = None
 
     def observe(self, usage: Any) -> None:
         """Correct the sizes by the usage that came back for the last prompt.
@@ -213,6 +219,8 @@ class Assembler:
             assembler._has_forgotten = any(moment.departed for moment in inputs.moments)
             assembler._summaries.known = saved.summaries
             assembler._playback.catch_up(inputs, len(inputs.moments))
+            if inputs.history and any(isinstance(stage, Compact) for stage in assembler.policy.stages):
+                assembler._render(as_plain(inputs.history))  # The next summary's request may continue it.
         return assembler
 
     @contextmanager
@@ -227,10 +235,6 @@ class Assembler:
         finally:
             self._lock.release()
 
-    def _summary(self, text: str) -> object:
-        summary = self._summarize and self._summarize(text)
-        return self._wait_for(summary) if isawaitable(summary) else summary
-
     def _step(
         self,
         originals: list[Any],
@@ -239,6 +243,7 @@ class Assembler:
         memories: Sequence[Any] | None,
         documents: Sequence[Any] | None,
         now: datetime | float | None,
+        ask: Ask | None,
     ) -> Prompt:
         if not originals:
             raise CtxvizError("there are no messages to send")
@@ -260,13 +265,13 @@ class Assembler:
         moments = self._inputs.moments
         if self._has_forgotten or (starts_again and any(moment.departed for moment in moments[:-1])):
             moments[-1].is_edited, self._has_forgotten = True, False
+        if rewrites:
+            self._writer.last_prompt = None
+            self._summaries.forget_those_of_prompts()
+        self._writer.begin_step(ask, self._likely_dialect, originals[-1])
         try:
             self._play(starts_again=starts_again)
-            dialect = self._known_dialect()
-            # Chat and Responses name a text part differently, so a guess between them allows no marker.
-            markers = self._markers if dialect or is_claude(self.model) else "off"
-            dialect = dialect or usual_dialect(self.model)
-            prompt = render(self._playback, self._outline, originals, dialect, markers)
+            prompt = self._render(originals)
         except BaseException:
             # A summariser that fails leaves half a step in the playback. Its finished work is kept.
             self._has_failed = True
@@ -281,6 +286,17 @@ class Assembler:
                 prompt,
             )
         return prompt
+
+    def _render(self, originals: list[Any]) -> Prompt:
+        # Chat and Responses name a text part differently, so a guess between them allows no marker.
+        markers = self._markers if self._known_dialect() or is_claude(self.model) else "off"
+        prompt = render(self._playback, self._outline, originals, self._likely_dialect(), markers)
+        copy = replace(prompt, messages=list(prompt.messages), tools=list(prompt.tools))
+        self._writer.last_prompt = copy if prompt.tokens <= self.budget.limit else None
+        return prompt
+
+    def _likely_dialect(self) -> Dialect:
+        return self._known_dialect() or usual_dialect(self.model)
 
     def _known_dialect(self) -> Dialect | None:
         if self._dialect or self._playback.dialect:
@@ -347,53 +363,3 @@ class Assembler:
             summaries.known = {}
             self._start_again()
             self._playback.catch_up(inputs, len(inputs.moments))
-
-
-class _Waiter:
-    """Lets the thread of an `astep` wait for a summary that is written on the caller's event loop."""
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._is_cancelled = False
-        self._pending: asyncio.Future[str] | None = None
-
-    def __call__(self, summary: Awaitable[str]) -> str:
-        return asyncio.run_coroutine_threadsafe(self._awaited(summary), self._loop).result()
-
-    def cancel(self) -> None:
-        self._is_cancelled = True
-        if self._pending:
-            self._pending.cancel()
-
-    async def _awaited(self, summary: Awaitable[str]) -> str:
-        self._pending = asyncio.ensure_future(summary)
-        if self._is_cancelled:
-            self._pending.cancel()
-        return await self._pending
-
-
-def _refuse_to_wait(summary: Awaitable[str]) -> str:
-    if iscoroutine(summary):
-        summary.close()
-    raise CtxvizError("summarize is async, so call `await assembler.astep(...)` in place of `step`")
-
-
-class _Vectors:
-    """Spares `embed` the texts that it has seen, when the steps are played again."""
-
-    def __init__(self, embed: Embed) -> None:
-        self._embed = embed
-        self._known: dict[str, Sequence[float]] = {}
-        self._used: dict[str, Sequence[float]] = {}
-
-    def __call__(self, texts: list[str]) -> list[Sequence[float]]:
-        if unseen := [text for text in texts if text not in self._known]:
-            self._known.update(zip(unseen, self._embed(unseen), strict=True))
-        self._used.update((text, self._known[text]) for text in texts)
-        return [self._known[text] for text in texts]
-
-    def start_again(self) -> None:
-        self._used = {}
-
-    def forget_unused(self) -> None:
-        self._known = dict(self._used)

@@ -5,7 +5,7 @@ from difflib import Match, SequenceMatcher
 
 from ctxviz.live.entries import Entry, Moment
 
-_TELLING_RUN = 4
+TELLING_RUN = 4
 """Two conversations are taken never to share this many messages in a row by chance."""
 
 
@@ -24,7 +24,7 @@ class HistoryEdit:
             old_from, new_from = a + size, b + size
         # Agents add a note for one call only, so the old history's last message need not be there.
         self._keeps_end = any(
-            size >= _TELLING_RUN and shared + a + size >= len(old) - 1 for a, _, size in runs
+            size >= TELLING_RUN and shared + a + size >= len(old) - 1 for a, _, size in runs
         )
 
     @property

@@ -1,13 +1,10 @@
 """What the frameworks' hooks share: an Assembler for each conversation, the log, and answers to recall."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
 from os import PathLike
 from threading import Lock
 from time import time
-from typing import Any
-from uuid import uuid4
+from typing import Any, Literal
 
 from cachetools import LRUCache
 
@@ -19,31 +16,15 @@ from ctxviz.dialects.usage import as_openai_usage
 from ctxviz.engine.feed import Embed
 from ctxviz.engine.policy import Policy
 from ctxviz.engine.recall import RECALL_NAME
-from ctxviz.live.assembler import Assembler, Summarizer
 from ctxviz.live.call_log import CallLog
+from ctxviz.live.conversations import Conversation, Conversations
 from ctxviz.live.prompt import Prompt
-from ctxviz.model import Block, Kind, Usage
+from ctxviz.live.writers import Ask, Summarizer
+from ctxviz.model import Block, CtxvizError, Kind, Usage
+from ctxviz.providers.models import is_claude
 
-_CONVERSATIONS_KEPT = 256
 _ANSWERS_KEPT = 1024
 _NO_ANSWER = "This call could not be matched to its conversation. Call the tool again."
-
-
-@dataclass(eq=False)
-class _Conversation:
-    name: Hashable
-    """What the framework calls it, or None."""
-    label: str = field(default_factory=lambda: uuid4().hex[:8])
-    """Its thread's name in the log. The framework's name could be a user's address."""
-    history: list[int] = field(default_factory=list)
-    """A hash for each block of its last request, but for system text, which agents rewrite."""
-    was_answered: bool = False
-    assembler: Assembler | None = None
-
-    def leads_to(self, history: list[int]) -> bool:
-        """The same request again is a retry after a failure, or else someone else who asks the same."""
-        is_longer = len(history) > len(self.history) or not self.was_answered
-        return is_longer and history[: len(self.history)] == self.history
 
 
 class Hook:
@@ -52,7 +33,8 @@ class Hook:
     - `policy`: a `Policy`, a preset's name or the path of a policy file. With None, it only writes the log.
     - `log`: the path of a new log, like that of `ctxviz record`, or a `CallLog` to share.
     - `model`: the model's name, if the framework's name for it is a deployment's or an alias.
-    - `summarize`, `embed`, `markers`: as for an `Assembler`. By default, markers last as the agent's own do.
+    - `summarize`: "model" has the agent's own model write summaries. A function is as for an `Assembler`.
+    - `embed`, `markers`: as for an `Assembler`. By default, markers last as the agent's own do.
     """
 
     def __init__(
@@ -61,44 +43,27 @@ class Hook:
         *,
         log: str | PathLike[str] | CallLog | None = None,
         model: str = "",
-        summarize: Summarizer | None = None,
+        summarize: Summarizer | Literal["model"] | None = None,
         embed: Embed | None = None,
         markers: str | None = None,
     ) -> None:
+        if isinstance(summarize, str) and summarize != "model":
+            raise CtxvizError(f'summarize must be a function or "model", not {summarize!r}')
         self.policy = Policy.find(policy) if isinstance(policy, str) else policy
         self.has_recall = bool(self.policy and self.policy.recall)
         self.log = log if log is None or isinstance(log, CallLog) else CallLog(log, self.policy)
         self._model, self._markers = model, markers
-        self._new_assembler = partial(Assembler, summarize=summarize, embed=embed)
-        self._idle: list[_Conversation] = []
-        """Those with no request under way, oldest first."""
+        self._asks_model = isinstance(summarize, str)
+        self._conversations = Conversations(
+            self.policy, None if isinstance(summarize, str) else summarize, embed
+        )
         self._answers = LRUCache[tuple[Hashable, str], str](_ANSWERS_KEPT)
         self._lock = Lock()
 
     def _open(self, model: str, given: Prompt, name: Hashable = None, markers: str = "5m") -> "HookedCall":
         """One call of the model. It has its conversation to itself until it is closed."""
-        read, model = DIALECTS[given.dialect].read, self._model or model
-        blocks = (block for message in as_plain(given.messages) for block in read(message))
-        history = [hash(block.content) for block in blocks if block.role != "system"]
-        with self._lock:
-            named = [each for each in reversed(self._idle) if each.name == name]
-            found = [each for each in named if each.leads_to(history)]
-            if name is not None and not found:
-                # Its history was edited. One that opens otherwise is a sub-agent's, which inherits the name.
-                found = [each for each in named if each.history[:1] == history[:1]]
-            conversation = max(found, key=lambda each: len(each.history), default=_Conversation(name))
-            if found:
-                self._idle.remove(conversation)
-        conversation.history, conversation.was_answered = history, False
-        if self.policy and not (conversation.assembler and conversation.assembler.model == model):
-            conversation.assembler = self._new_assembler(
-                self.policy, model, dialect=given.dialect, markers=self._markers or markers
-            )
-        return HookedCall(self, conversation, model, given)
-
-    def _put_back(self, conversation: _Conversation) -> None:
-        with self._lock:
-            self._idle = [*self._idle, conversation][-_CONVERSATIONS_KEPT:]
+        conversation = self._conversations.take(given.messages, given.dialect, name)
+        return HookedCall(self, conversation, self._model or model, given, self._markers or markers)
 
     def _keep_answer(self, run: Hashable, tool_id: str, answer: str) -> None:
         """If two waiting calls share an id, neither gets text, since it could be the other's."""
@@ -115,28 +80,37 @@ class Hook:
 class HookedCall:
     """A request under way. `given` is as the agent made it, and `sent` as the policy left it."""
 
-    def __init__(self, hook: Hook, conversation: _Conversation, model: str, given: Prompt) -> None:
+    def __init__(
+        self, hook: Hook, conversation: Conversation, model: str, given: Prompt, markers: str
+    ) -> None:
         self.given = self.sent = given
         self._hook, self._conversation, self._model = hook, conversation, model
-        self._assembler, self._started, self._is_open = conversation.assembler, time(), True
+        self._assembler = hook._conversations.assembler(conversation, model, given.dialect, markers)
+        self._started, self._is_open = time(), True
+        self.claude_markers = markers if self._assembler and markers != "off" and is_claude(model) else ""
+        """The lifetime of the markers that the policy places for Claude, if it does."""
 
-    def assemble(self) -> Prompt:
+    def assemble(self, ask: Ask) -> Prompt:
+        """`ask` sends a prompt to the agent's model, and is used if that is to write the summaries."""
         if self._assembler:
-            given = self.given
-            self.sent = self._assembler.step(given.messages, tools=given.tools, system=given.system)
+            self.sent = self._assembler.step(self.given.messages, **self._beside(ask))
         return self.sent
 
-    async def aassemble(self) -> Prompt:
+    async def aassemble(self, ask: Ask) -> Prompt:
         if self._assembler:
-            given = self.given
-            self.sent = await self._assembler.astep(given.messages, tools=given.tools, system=given.system)
+            self.sent = await self._assembler.astep(self.given.messages, **self._beside(ask))
         return self.sent
 
-    def changed_tools(self) -> dict[str, Json]:
+    def changed_tools(self, sent: Prompt) -> dict[str, Json]:
         """By name, the functions that the policy has rewritten."""
-        changed = (as_object(tool) for tool in self.sent.tools if tool not in self.given.tools)
+        changed = (as_object(tool) for tool in sent.tools if tool not in self.given.tools)
         functions = (tool.get("function", tool) for tool in changed)
         return {function["name"]: function for function in functions if "name" in function}
+
+    def text_of(self, reply: Sequence[Any]) -> str:
+        return "\n".join(
+            block.text for block in self._blocks(as_plain(reply)) if block.kind is Kind.ASSISTANT
+        )
 
     def answered(self, reply: Sequence[Any], usage: Usage | None, run: Hashable) -> None:
         """Take the model's messages. Its calls of recall are answered now, and kept until `run` asks."""
@@ -160,7 +134,14 @@ class HookedCall:
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
-            self._hook._put_back(self._conversation)
+            self._hook._conversations.put_back(self._conversation)
+
+    def _beside(self, ask: Ask) -> Json:
+        return {
+            "tools": self.given.tools,
+            "system": self.given.system,
+            "ask": ask if self._hook._asks_model else None,
+        }
 
     def _blocks(self, messages: list[Json]) -> list[Block]:
         return [block for message in messages for block in DIALECTS[self.given.dialect].read(message)]
@@ -178,5 +159,9 @@ class HookedCall:
 
     def _reply_body(self, reply: list[Json]) -> Json:
         if self.given.dialect == "responses":
-            return {"object": "response", "output": reply}
-        return {"choices": [{"message": message} for message in chat_messages(self._blocks(reply))[:1]]}
+            return {"object": "response", "status": "completed", "output": reply}
+        messages = chat_messages(self._blocks(reply))[:1]
+        endings = ("tool_calls" if "tool_calls" in message else "stop" for message in messages)
+        return {
+            "choices": [{"message": m, "finish_reason": e} for m, e in zip(messages, endings, strict=True)]
+        }

@@ -9,6 +9,7 @@ from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.config import get_config
+from langgraph.constants import TAG_NOSTREAM
 
 from ctxviz.dialects.langchain import call_of
 from ctxviz.dialects.markers import markers_beside
@@ -36,17 +37,22 @@ class LangChainMiddleware(Hook, AgentMiddleware[Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         with closing(self._call(request)) as call:
-            call.assemble()
-            return _answered(call, request, handler(_as_sent(call, request)))
+            sent = call.assemble(
+                lambda prompt: call.text_of(handler(_for_summary(call, prompt, request)).result)
+            )
+            return _answered(call, request, handler(_as_sent(call, sent, request)))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
+        async def ask(prompt: Prompt) -> str:
+            return call.text_of((await handler(_for_summary(call, prompt, request))).result)
+
         with closing(self._call(request)) as call:
-            await call.aassemble()
-            return _answered(call, request, await handler(_as_sent(call, request)))
+            sent = await call.aassemble(ask)
+            return _answered(call, request, await handler(_as_sent(call, sent, request)))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return self._recalled(request) or handler(request)
@@ -75,8 +81,24 @@ class LangChainMiddleware(Hook, AgentMiddleware[Any, Any]):
         return ToolMessage(answer, name=RECALL_NAME, tool_call_id=tool_id)
 
 
-def _as_sent(call: HookedCall, request: ModelRequest[Any]) -> ModelRequest[Any]:
-    messages, changed = list(call.sent.messages), call.changed_tools()
+def _for_summary(call: HookedCall, prompt: Prompt, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """The reply is plain text, and LangGraph does not stream it to the user."""
+    model = request.model.model_copy(update={"tags": [*(request.model.tags or ()), TAG_NOSTREAM]})
+    plain = request.override(model=model, response_format=None, tool_choice=None)
+    if len(prompt.messages) == 1:
+        # It shares nothing with any other request, so a write to the cache would be wasted.
+        plain = plain.override(tools=[], model_settings=_uncached(request.model_settings))
+        if settings := getattr(model, "model_kwargs", None):
+            plain = plain.override(model=model.model_copy(update={"model_kwargs": _uncached(settings)}))
+    return _as_sent(call, prompt, plain)
+
+
+def _uncached(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name != "cache_control"}
+
+
+def _as_sent(call: HookedCall, sent: Prompt, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    messages, changed = list(sent.messages), call.changed_tools(sent)
     system = messages.pop(0) if isinstance(messages[0], SystemMessage) else None
     tools: list[BaseTool | dict[str, Any]] = [
         {"type": "function", "function": changed[tool.name]}

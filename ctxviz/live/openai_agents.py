@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import cached_property
 from inspect import signature
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from agents import (
     Agent,
+    AgentHooks,
     FunctionTool,
     Handoff,
     ItemHelpers,
@@ -51,6 +53,7 @@ class OpenAIAgentsHook(Hook):
         # The SDK drops a named model's default settings once it is an object, unless they are set anew.
         agent.model_settings = replace(agent.model_settings)
         agent.model = _HookedModel(self, agent.model, provider or MultiProvider())
+        agent.hooks = _BypassGuard(agent.hooks)
         if self.has_recall:
             about, schema = RECALL_TOOL["description"], RECALL_TOOL["parameters"]
             tool = FunctionTool(RECALL_NAME, about, schema, self._recall, strict_json_schema=False)
@@ -64,6 +67,8 @@ class OpenAIAgentsHook(Hook):
 class _HookedModel(Model):
     def __init__(self, hook: Hook, model: Model | str | None, provider: ModelProvider) -> None:
         self._hook, self._given, self._provider = hook, model, provider
+        self.runs: WeakSet[Hashable] = WeakSet()
+        """Those that have called it."""
 
     @cached_property
     def _inner(self) -> Model:
@@ -77,14 +82,14 @@ class _HookedModel(Model):
     async def get_response(self, *arguments: Any, **named: Any) -> ModelResponse:
         request = dict(zip(_PARAMETERS, arguments, strict=False)) | named
         with closing(self._call(request)) as call:
-            response = await self._inner.get_response(**await _as_sent(call, request))
+            response = await self._inner.get_response(**await self._assembled(call, request))
             _answered(call, response.output, response.usage)
             return response
 
     async def stream_response(self, *arguments: Any, **named: Any) -> AsyncIterator[Any]:
         request = dict(zip(_PARAMETERS, arguments, strict=False)) | named
         with closing(self._call(request)) as call:
-            async for event in self._inner.stream_response(**await _as_sent(call, request)):
+            async for event in self._inner.stream_response(**await self._assembled(call, request)):
                 if event.type == "response.completed":
                     _answered(call, event.response.output, event.response.usage)
                 yield event
@@ -101,20 +106,50 @@ class _HookedModel(Model):
     async def close(self) -> None:
         await self._inner.close()
 
+    async def _assembled(self, call: HookedCall, request: Json) -> Json:
+        async def ask(prompt: Prompt) -> str:
+            settings = replace(request["model_settings"], tool_choice=None)
+            plain = request | {"output_schema": None, "model_settings": settings}
+            plain |= {} if prompt.tools else {"tools": [], "handoffs": []}
+            return call.text_of((await self._inner.get_response(**_as_sent(call, prompt, plain))).output)
+
+        return _as_sent(call, await call.aassemble(ask), request)
+
     def _call(self, request: Json) -> HookedCall:
         if request.get("previous_response_id") or request.get("conversation_id"):
             raise CtxvizError(
                 "a ctxviz hook needs the whole history, which the server holds under previous_response_id "
                 "or conversation_id: use a session or `to_input_list()` instead"
             )
+        self.runs.update(filter(None, [_current_run()]))
         tools = [_definition(tool) for tool in (*request["tools"], *request["handoffs"])]
         items, system = ItemHelpers.input_to_new_input_list(request["input"]), request["system_instructions"]
         return self._hook._open(self.model, Prompt(items, tools, system or "", dialect="responses"))
 
 
-async def _as_sent(call: HookedCall, request: Json) -> Json:
-    sent = await call.aassemble()
-    changed, tools = call.changed_tools(), list(request["tools"])
+class _BypassGuard(AgentHooks[Any]):
+    """Stops a run in which another model answered for the hooked one. The SDK shows that no sooner."""
+
+    def __init__(self, own: Any) -> None:
+        self._own = own or AgentHooks()
+
+    def __getattribute__(self, name: str) -> Any:
+        """Every other event goes straight to the agent's own hooks."""
+        if name.startswith("on_") and name != "on_llm_end":
+            return getattr(self._own, name)
+        return super().__getattribute__(name)
+
+    async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
+        if isinstance(agent.model, _HookedModel) and (run := _current_run()) and run not in agent.model.runs:
+            raise CtxvizError(
+                f"RunConfig(model=...) replaced the model of agent {agent.name!r}, and the ctxviz hook with "
+                "it: set the model on the agent before you attach the hook"
+            )
+        await self._own.on_llm_end(context, agent, response)
+
+
+def _as_sent(call: HookedCall, sent: Prompt, request: Json) -> Json:
+    changed, tools = call.changed_tools(sent), list(request["tools"])
     for place, tool in enumerate(tools):
         if isinstance(tool, FunctionTool) and (new := changed.get(tool.name)):
             tool = tools[place] = copy(tool)

@@ -1,18 +1,18 @@
 """Runs the engine through a live agent's steps, as the spans that a log of them would have."""
 
 from collections.abc import Sequence
-from itertools import compress, islice
+from itertools import islice
 
 from ctxviz.dialects.dialect import Dialect
 from ctxviz.engine.budget import Budget
 from ctxviz.engine.feed import Embed, Feed
 from ctxviz.engine.policy import Policy
 from ctxviz.engine.replay import Engine
-from ctxviz.live.calibration import Calibration
+from ctxviz.live.calibration import Calibration, Corrector
 from ctxviz.live.entries import Entry, Moment, next_prefix
 from ctxviz.live.inputs import Inputs
 from ctxviz.live.summaries import Summaries
-from ctxviz.model import Arrival, Call, CallDraft, Form, Reason, Span, Usage
+from ctxviz.model import Arrival, Call, CallDraft, Reason, Span, Usage
 from ctxviz.providers import CacheState, live_states
 from ctxviz.readers.builder import ThreadBuilder
 from ctxviz.tokens import arrival_sizes
@@ -32,8 +32,6 @@ class Playback:
     ) -> None:
         self.model, self.summaries = model, summaries
         self._calibration = calibration
-        self._settled: set[int] = set()
-        """The keys of the blocks that a report has sized."""
         self.dialect: Dialect | None = None
         """That of the newest message that can be in no other."""
         self.prefix: list[Entry] = []
@@ -50,6 +48,7 @@ class Playback:
             summarize=summaries,
         )
         self.window = self._engine.window
+        self._corrector = Corrector(self.window, calibration, summaries.sent_tokens)
         summaries.start_again()
 
     def catch_up(self, inputs: Inputs, n_steps: int) -> None:
@@ -60,22 +59,9 @@ class Playback:
 
     def settle(self, moment: Moment, usage: Usage) -> None:
         """Correct the sizes of what arrived at the newest step, so that its prompt adds up to the report."""
-        window, key_of, ratio = self.window, self._feed.key_of, self._calibration.ratio
-        entries = [entry for entry in moment.arrived if not entry.reported]
+        entries, key_of = [entry for entry in moment.arrived if not entry.reported], self._feed.key_of
         keys = [key_of[each.index] for entry in entries for each in entry.arrivals]
-        # A new version of a block has the old one's key, and stays as settled as that was.
-        new = {key: window.shown[key] for key in keys if window.is_whole(key) and key not in self._settled}
-        settled, unsettled = 0, sum(map(self.summaries.sent_tokens, window.own.values())) * ratio
-        for key, span in compress(enumerate(window.shown), window.live):
-            if span.form is not Form.WHOLE:
-                unsettled += self.summaries.sent_tokens(span) * ratio
-            elif key in self._settled:
-                settled += span.tokens
-            elif key not in new:
-                unsettled += span.tokens
-        blocks, sizes = [span.block for span in new.values()], [span.tokens for span in new.values()]
-        corrected = self._calibration.settle(usage, blocks, sizes, settled, round(unsettled))
-        by_key = dict(zip(new, corrected, strict=True))
+        by_key = self._corrector.settle(keys, usage, self.model)
         for entry in entries:
             pairs = zip(entry.arrivals, entry.tokens, strict=True)
             entry.reported = [by_key.get(key_of[each.index], tokens) for each, tokens in pairs]
@@ -84,8 +70,7 @@ class Playback:
     def _resize(self, entries: list[Entry]) -> None:
         for entry in entries:
             for arrival, tokens in zip(entry.arrivals, entry.reported, strict=False):
-                self._settled.add(key := self._feed.key_of[arrival.index])
-                self.window.resize(key, tokens)
+                self._corrector.fix(self._feed.key_of[arrival.index], tokens)
 
     def _step(self, moment: Moment, cache: CacheState) -> None:
         if any(entry.place is not None for entry in (*moment.arrived, *moment.departed)):
@@ -130,3 +115,24 @@ class Playback:
             sizes = arrival_sizes(blocks, self.model, is_first_call=not self._feed.steps)
             known.update(zip(unknown, self._calibration.expected(blocks, sizes), strict=True))
         return [known[each] for each in arrived]
+
+
+class Vectors:
+    """Spares `embed` the texts that it has seen, when the steps are played again."""
+
+    def __init__(self, embed: Embed) -> None:
+        self._embed = embed
+        self._known: dict[str, Sequence[float]] = {}
+        self._used: dict[str, Sequence[float]] = {}
+
+    def __call__(self, texts: list[str]) -> list[Sequence[float]]:
+        if unseen := [text for text in texts if text not in self._known]:
+            self._known.update(zip(unseen, self._embed(unseen), strict=True))
+        self._used.update((text, self._known[text]) for text in texts)
+        return [self._known[text] for text in texts]
+
+    def start_again(self) -> None:
+        self._used = {}
+
+    def forget_unused(self) -> None:
+        self._known = dict(self._used)

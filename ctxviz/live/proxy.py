@@ -14,8 +14,10 @@ import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
 from ctxviz.live.recorder import ENCODINGS, Body, ProxiedCall, Recorder
+from ctxviz.live.sockets import SocketCalls, relay_socket
 from ctxviz.model import CtxvizError
 
 PROVIDERS = {
@@ -34,6 +36,8 @@ _ONE_HOP = frozenset(
 """Headers about one connection, which a proxy does not pass on (RFC 9110)."""
 _IDLE_SECONDS = 24 * 3600
 """Clients close idle connections first, so that no request meets one that is just being closed."""
+
+_LARGEST_MESSAGE = 2**30
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -65,7 +69,9 @@ def serving(
         proxy = _Proxy({secret: targets[name] for secret, name in by_secret.items()}, recorder, worker, warn)
         config = uvicorn.Config(
             proxy,
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=_LARGEST_MESSAGE,
+            ws_ping_interval=None,
             lifespan="off",
             log_config=None,
             log_level="critical",
@@ -106,16 +112,26 @@ class _Proxy:
         self.client = httpx.AsyncClient(timeout=None, limits=httpx.Limits(max_connections=None))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
         url = self._target(scope["raw_path"], scope["query_string"])
         if url is None:
             await _error(404, "this is not the base URL of this run")(scope, receive, send)
-        elif request.headers.get("upgrade", "").lower() == "websocket":
-            self._warn("a WebSocket was refused, since only HTTP can be recorded")
-            await _error(426, "use HTTP instead of a WebSocket")(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await self._forward_socket(WebSocket(scope, receive, send), url, send)
         else:
             with suppress(ClientDisconnect):
-                await self._forward(request, url, send)
+                await self._forward(Request(scope, receive), url, send)
+
+    async def _forward_socket(self, agent: WebSocket, url: httpx.URL, send: Send) -> None:
+        calls = None
+        if _dialect_at(url) == "responses":
+            calls = SocketCalls(lambda call: self._worker.submit(self._recorder.finish, call))
+        else:
+            self._warn("a WebSocket that is not for the Responses API was passed on, and is not in the log")
+        try:
+            await relay_socket(agent, url, httpx.Headers(_end_to_end(agent.headers.raw, b"host")), calls)
+        except ConnectionError as error:
+            self._warn(problem := f"no reply from {url.host} ({error})")
+            await _error(502, problem)(agent.scope, agent.receive, send)
 
     def _target(self, path: bytes, query: bytes) -> httpx.URL | None:
         given, slash, rest = path.removeprefix(b"/").partition(b"/")
@@ -133,12 +149,11 @@ class _Proxy:
     async def _forward(self, request: Request, url: httpx.URL, send: Send) -> None:
         body = await request.body()
         headers = httpx.Headers(_end_to_end(request.headers.raw, b"host", b"expect"))
-        endings = (name for ending, name in _DIALECTS.items() if url.path.rstrip("/").endswith(ending))
-        dialect = next(endings, None) if request.method == "POST" else None
+        dialect = _dialect_at(url) if request.method == "POST" else None
         call = ProxiedCall(dialect, Body([body], _encoding(headers))) if dialect else None
         if call:
             headers["accept-encoding"] = _readable(headers.get("accept-encoding", ""))
-        if call and self._recorder.conversations:
+        if call and self._recorder.manager:
             rewritten = await asyncio.wrap_future(self._worker.submit(self._recorder.rewrite, call))
             if rewritten:
                 body, headers["content-length"] = rewritten, str(len(rewritten))
@@ -181,6 +196,10 @@ class _Proxy:
                         call.reply.chunks.append(chunk)
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
             await send({"type": "http.response.body"})
+
+
+def _dialect_at(url: httpx.URL) -> str | None:
+    return next((name for ending, name in _DIALECTS.items() if url.path.rstrip("/").endswith(ending)), None)
 
 
 def _end_to_end(headers: Iterable[tuple[bytes, bytes]], *others: bytes) -> Headers:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_ai import FunctionToolset, RunContext, Tool, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler
-from pydantic_ai.messages import InstructionPart, ModelMessagesTypeAdapter, ModelResponse
+from pydantic_ai.messages import InstructionPart, ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 
 from ctxviz.dialects.decoding import Json, as_object
@@ -54,16 +54,35 @@ class PydanticAICapability(Hook, AbstractCapability[Any]):
         instructions = "\n\n".join(part.content for part in parameters.instruction_parts or ())
         tools = [*parameters.declared_function_tools, *parameters.output_tools]
         given = Prompt(plain, list(map(_definition, tools)), instructions, dialect="pydantic-ai")
-        call = self._open(
-            request_context.model.model_name, given, ctx.conversation_id, _markers(request_context)
-        )
+        caching = _own_caching(request_context)
+        call = self._open(request_context.model.model_name, given, ctx.conversation_id, _markers(caching))
+        settings: Any = request_context.model_settings or {}
+        if call.claude_markers and not caching:
+            # No message can mark the end of the instructions, which outlast every trim.
+            settings = settings | {"cache": {"retention": call.claude_markers, "messages": False}}
         self._calls[ctx.run_id] = call
-        sent = await call.aassemble()
         originals = dict(zip(map(id, plain), request_context.messages, strict=True))
+
+        def objects(prompt: Prompt) -> list[ModelMessage]:
+            return [originals.get(id(message)) or message_object(message) for message in prompt.messages]
+
+        async def ask(prompt: Prompt) -> str:
+            as_text = replace(parameters, output_mode="text", output_object=None, allow_text_output=True)
+            asked = _as_sent(call, prompt, as_text if prompt.tools else ModelRequestParameters())
+            # A lone message shares nothing with any other request, so a write to the cache would be wasted.
+            uncached = {
+                name: False for name, value in caching.items() if value is True or value in ("5m", "1h")
+            }
+            own = settings | uncached | {"cache": False} if len(prompt.messages) == 1 else settings
+            reply = await request_context.model.request(objects(prompt), own, asked)
+            return reply.text or ""
+
+        sent = await call.aassemble(ask)
         return replace(
             request_context,
-            messages=[originals.get(id(message)) or message_object(message) for message in sent.messages],
-            model_request_parameters=_as_sent(call, parameters),
+            messages=objects(sent),
+            model_settings=settings,
+            model_request_parameters=_as_sent(call, sent, parameters),
         )
 
     async def after_model_request(
@@ -79,11 +98,15 @@ class PydanticAICapability(Hook, AbstractCapability[Any]):
             call.close()
 
 
-def _markers(request: ModelRequestContext) -> str:
-    """Claude refuses the agent's own markers of an hour after ours of five minutes."""
+def _own_caching(request: ModelRequestContext) -> Json:
     settings: Json = {**(request.model.settings or {}), **(request.model_settings or {})}
-    caching = [value for name, value in settings.items() if "cache" in name]
-    return "1h" if any("1h" in (value, as_object(value).get("retention")) for value in caching) else "5m"
+    return {name: value for name, value in settings.items() if "cache" in name}
+
+
+def _markers(caching: Json) -> str:
+    """Claude refuses the agent's own markers of an hour after ours of five minutes."""
+    lifetimes = (as_object(value).get("retention", value) for value in caching.values())
+    return "1h" if "1h" in lifetimes else "5m"
 
 
 def _definition(tool: ToolDefinition) -> Json:
@@ -91,14 +114,16 @@ def _definition(tool: ToolDefinition) -> Json:
     return {"type": "function", "function": function | ({"strict": True} if tool.strict else {})}
 
 
-def _as_sent(call: HookedCall, parameters: ModelRequestParameters) -> ModelRequestParameters:
-    changed = call.changed_tools()
+def _as_sent(call: HookedCall, sent: Prompt, parameters: ModelRequestParameters) -> ModelRequestParameters:
+    changed = call.changed_tools(sent)
     tools = [
         replace(tool, description=new["description"], parameters_json_schema=new["parameters"])
         if (new := changed.get(tool.name))
         else tool
         for tool in parameters.function_tools
     ]
-    is_same = call.sent.system == call.given.system
-    instructions = parameters.instruction_parts if is_same else [InstructionPart(call.sent.system)]
+    is_same = sent.system == call.given.system
+    instructions = (
+        parameters.instruction_parts if is_same else [InstructionPart(sent.system)] * bool(sent.system)
+    )
     return replace(parameters, function_tools=tools, instruction_parts=instructions)

@@ -3,17 +3,24 @@
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import httpx
 import msgspec
 
-from ctxviz.dialects.decoding import Json, parse_json
+from ctxviz.dialects.decoding import Json, as_text, objects_in, parse_json
+from ctxviz.dialects.markers import markers_beside
+from ctxviz.dialects.requests import previous_reply_id
+from ctxviz.dialects.shapes import read_usage
 from ctxviz.dialects.streams import response_body
 from ctxviz.engine.policy import Policy
+from ctxviz.live.assembler import Assembler
 from ctxviz.live.call_log import CallLog
-from ctxviz.live.conversations import Conversations, Managed
+from ctxviz.live.conversations import Conversation, Conversations
 from ctxviz.model import CtxvizError
 from ctxviz.readers.inputs.content import zstd
 
@@ -38,6 +45,84 @@ class Body:
             raise CtxvizError(f"its body is in the encoding {self.encoding!r}")
         return ENCODINGS[self.encoding](b"".join(self.chunks))
 
+    def as_reply(self) -> Json:
+        return response_body(self.decoded().decode(errors="replace"))
+
+
+def _usage_in(reply: Body) -> Any:
+    """None if it cannot be read, which `finish` warns of."""
+    with suppress(Exception):
+        return reply.as_reply().get("usage")
+    return None
+
+
+@dataclass
+class _Step:
+    """An assembler's last step."""
+
+    asked: tuple[Any, ...]
+    """The messages, tools and system text that it was given."""
+    prompt: Json
+    usage_so_far: Callable[[], Any] | None
+    """Gives the usage in the reply as far as it has come, until that has been observed."""
+
+
+class Managed(NamedTuple):
+    """A request as its policy left it."""
+
+    body: Json
+    conversation: Conversation
+    assembler: Assembler
+    step: _Step
+
+
+class Manager:
+    """Applies a policy to the request bodies of any number of conversations."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._conversations = Conversations(policy)
+        self._last_steps: WeakKeyDictionary[Assembler, _Step] = WeakKeyDictionary()
+
+    def manage(
+        self, request: Json, dialect: str, usage_so_far: Callable[[], Any] | None = None
+    ) -> Managed | None:
+        """None if the request does not hold its history."""
+        history, system = ("input", "instructions") if dialect == "responses" else ("messages", "system")
+        messages, model = request.get(history), as_text(request.get("model"))
+        if not messages or not isinstance(messages, list) or _is_held_by_server(request):
+            return None
+        # With this item Codex asks the server to compact. It has to stay last, and the rest has to fit.
+        trigger = [item for item in objects_in(messages[-1:]) if item.get("type") == "compaction_trigger"]
+        messages = messages[: len(messages) - len(trigger)]
+        # A step is over before the next begins, so the conversation need not wait for the reply.
+        self._conversations.put_back(conversation := self._conversations.take(messages, dialect))
+        assembler = self._conversations.assembler(conversation, model, dialect, markers_beside(request))
+        if not assembler:
+            return None
+        asked = (messages, request.get("tools") or [], request.get(system) or "")
+        step = self._last_steps.pop(assembler, None)
+        # A retry is not one more step, and must be sent as it was the first time.
+        if not step or step.asked != asked:
+            # A quick agent asks again before the end of the last reply has been dealt with.
+            if step and step.usage_so_far:
+                assembler.observe(read_usage(step.usage_so_far()))
+            step = _Step(asked, assembler.step(messages, tools=asked[1], system=asked[2]).request, None)
+        step.usage_so_far, self._last_steps[assembler] = usage_so_far, step
+        body = request | step.prompt | {history: step.prompt[history] + trigger}
+        return Managed(body, conversation, assembler, step)
+
+    def observe(self, managed: Managed, usage: Any) -> None:
+        """Take the usage of a call that was answered, unless its conversation has gone on since."""
+        if managed.step is self._last_steps.get(managed.assembler):
+            managed.conversation.was_answered, managed.step.usage_so_far = True, None
+            managed.assembler.observe(read_usage(usage))
+
+
+def _is_held_by_server(request: Json) -> bool:
+    if previous_reply_id(request) or request.get("conversation") or request.get("thread"):
+        return True
+    return any(item.get("type") == "item_reference" for item in objects_in(request.get("input")))
+
 
 @dataclass
 class ProxiedCall:
@@ -57,7 +142,7 @@ class Recorder:
 
     def __init__(self, log: CallLog, policy: Policy | None, warn: Callable[[str], None]) -> None:
         self._log, self._warn = log, warn
-        self.conversations = Conversations(policy) if policy else None
+        self.manager = Manager(policy) if policy else None
         self.n_calls = self.n_unmanaged = 0
 
     def rewrite(self, call: ProxiedCall) -> bytes | None:
@@ -65,7 +150,9 @@ class Recorder:
         with self._or_warn("the policy was not applied, so the original request was sent"):
             # Strictly, since a request that had to be mended would not be the agent's own.
             asked = call.asked = msgspec.json.decode(call.request.decoded(), type=dict)
-            if managed := self.conversations and self.conversations.manage(asked, call.dialect):
+            if managed := self.manager and self.manager.manage(
+                asked, call.dialect, partial(_usage_in, call.reply)
+            ):
                 body = None if managed.body == asked else msgspec.json.encode(managed.body)
                 call.managed = managed
                 return body
@@ -76,16 +163,16 @@ class Recorder:
             return  # No model saw it.
         reply: Json = {}
         with self._or_warn("a reply is missing from the log"):
-            reply = response_body(call.reply.decoded().decode(errors="replace"))
+            reply = call.reply.as_reply()
         with self._or_warn("a call is missing from the log"):
             asked = call.asked or parse_json(call.request.decoded())
             sent = call.managed and call.managed.body
             self._log.write(asked, reply, sent=sent, started=call.started, status=call.status)
             self.n_calls += 1
             self.n_unmanaged += not call.managed
-        if self.conversations and call.managed:
+        if self.manager and call.managed and httpx.codes.is_success(call.status):
             with self._or_warn("the policy's sizes were not corrected"):
-                self.conversations.observe(call.managed, reply.get("usage"))
+                self.manager.observe(call.managed, reply.get("usage"))
 
     @contextmanager
     def _or_warn(self, consequence: str) -> Iterator[None]:

@@ -10,6 +10,7 @@ from ctxviz.live.outline import Gap, Outline, Written
 from ctxviz.live.playback import Playback
 from ctxviz.live.prompt import Prompt
 from ctxviz.live.recall import recall_tool
+from ctxviz.live.summaries import CLOSING, OPENING
 from ctxviz.model import INPUT_SLOTS, Block, Form, Kind, Slot, Span
 from ctxviz.providers import cache_rules
 
@@ -99,7 +100,7 @@ class _Writer:
         for place, part in enumerate(parts):
             if summary and place == summary_place:
                 text = self._playback.summaries.text_of(summary.block)
-                messages.append(self.say(f"<summary>\n{text}\n</summary>"))
+                messages.append(self.say(OPENING + text + CLOSING))
                 before = [Block(Kind.USER)]
             self.prompt.dropped += part.dropped
             if isinstance(part, Gap):

@@ -10,11 +10,15 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from ctxviz.engine.summaries import extract, in_chunks
+from ctxviz.engine.summaries import extract
 from ctxviz.engine.window import Window
 from ctxviz.live.prompt import Dropped
-from ctxviz.model import Block, CtxvizError, Kind, Span
+from ctxviz.live.writers import Writer
+from ctxviz.model import Block, Kind, Span
 from ctxviz.tokens import estimate_blocks
+
+OPENING, CLOSING = "<summary>\n", "\n</summary>"
+"""Around a summary of the conversation, when it is sent."""
 
 
 class Summary(Struct, frozen=True, omit_defaults=True):
@@ -23,6 +27,8 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     """None once it has been folded into later summaries, and is too old to keep for a rewind."""
     flaw: Literal["empty", "oversized"] | None = None
     """Why key sentences stand in for what `summarize` returned."""
+    saw_prompt: bool = False
+    """It, or one that it builds on, was written from a whole prompt, so it may tell of text that stayed."""
 
 
 @dataclass(eq=False, slots=True)
@@ -41,8 +47,9 @@ class _Fold:
 class Summaries:
     """When steps are played again, only the summaries that are sent in the end get written."""
 
-    def __init__(self, summarize: Callable[[str], object] | None, model: str, largest: int) -> None:
-        self._summarize, self._model, self._largest = summarize, model, largest
+    def __init__(self, writer: Writer, model: str, largest: int, scaled: Callable[[int], int]) -> None:
+        """`scaled` turns an estimate into the provider's tokens."""
+        self._writer, self._model, self._largest, self._scaled = writer, model, largest, scaled
         self.known: dict[str, Summary] = {}
         self._writes_at_once = False
         self.inherited: deque[str] = deque()
@@ -58,14 +65,16 @@ class Summaries:
         self._unwritten: list[_Fold] = []
         self._flawed: list[_Fold] = []
 
-    def __call__(self, parts: Sequence[Span], tokens: int, block: Block, read: int) -> int:
+    def __call__(
+        self, parts: Sequence[Span], tokens: int, block: Block, read: int, unsent: Sequence[Span] | None
+    ) -> int:
         sources = [self._folds.get(id(span.block), span.block) for span in parts]
         readable = _newest(sources, parts, read)
         fold = self._folds[id(block)] = _Fold(self._digest(sources), readable, tokens, block)
         if self.inherited:
             self._keep(fold, self.inherited.popleft())
         elif self._writes_at_once and self._text(fold) is None:
-            self._write(fold)
+            self._write(fold, unsent if self._writer.can_continue else None)
         self._show(fold)
         self._retire(sources)
         return self.known[fold.digest].tokens if fold.digest in self.known else 0
@@ -99,6 +108,10 @@ class Summaries:
     def in_use(self) -> dict[str, Summary]:
         """Those that stand for text of the present history."""
         return {f.digest: self.known[f.digest] for f in self._folds.values() if f.digest in self.known}
+
+    def forget_those_of_prompts(self) -> None:
+        """After an edit, since their digests do not cover all the text that they were written from."""
+        self.known = {digest: each for digest, each in self.known.items() if not each.saw_prompt}
 
     def write_missing(self, window: Window) -> bool:
         """Write those that the prompt needs. Returns whether one takes more room than was left for it."""
@@ -178,40 +191,32 @@ class Summaries:
                 pending += reversed(part.parts)
         return _joined(pieces)
 
-    def _write(self, fold: _Fold) -> None:
-        text, summarize = self._source_text(fold), self._summarize
-        if summarize is None:
-            self._keep(fold, self._key_sentences(text, fold.tokens))
+    def _write(self, fold: _Fold, unsent: Sequence[Span] | None = None) -> None:
+        """With `unsent`, the request continues the last prompt, which held all the other parts."""
+        if not self._writer.has_model:
+            self._keep(fold, self._key_sentences(self._source_text(fold), fold.tokens))
             return
-        lost_a_chunk = False
+        continues = unsent is not None
+        text = self._source_text(fold) if unsent is None else _joined(_spoken(each.block) for each in unsent)
+        self._keep(fold, self._writer.write(text, fold.tokens, continues=continues), saw_prompt=continues)
 
-        def checked(chunk: str) -> str:
-            nonlocal lost_a_chunk
-            if not isinstance(summary := summarize(chunk), str):
-                raise CtxvizError(f"summarize must return a string, not {type(summary).__name__}")
-            lost_a_chunk |= not summary.strip()
-            return str.__str__(summary)  # A subclass could not be saved.
+    def _keep(self, fold: _Fold, text: str, *, saw_prompt: bool = False) -> None:
+        earlier = (self.known.get(part.digest) for part in fold.parts if isinstance(part, _Fold))
+        saw_prompt |= any(each and each.saw_prompt for each in earlier)
+        flaw: Literal["empty", "oversized"] | None = None
+        if not text.strip() or self._size(fold.block, text) > max(fold.tokens, self._largest):
+            flaw = "oversized" if text.strip() else "empty"
+            text = self._key_sentences(_joined([text, self._source_text(fold)]), fold.tokens)
+        self.known[fold.digest] = Summary(self._size(fold.block, text), text, flaw, saw_prompt)
 
-        summary = in_chunks(checked, text)
-        self._keep(fold, "" if lost_a_chunk else summary)
-
-    def _keep(self, fold: _Fold, text: str) -> None:
-        tokens = self._size(fold, text)
-        if text.strip() and tokens <= max(fold.tokens, self._largest):
-            self.known[fold.digest] = Summary(tokens, text)
-        else:
-            stand_in = self._key_sentences(_joined([text, self._source_text(fold)]), fold.tokens)
-            flaw: Literal["empty", "oversized"] = "oversized" if text.strip() else "empty"
-            self.known[fold.digest] = Summary(self._size(fold, stand_in), stand_in, flaw)
-
-    def _size(self, fold: _Fold, text: str) -> int:
-        return estimate_blocks([structs.replace(fold.block, text=text)], self._model)[0]
+    def _size(self, like: Block, text: str) -> int:
+        return self._scaled(estimate_blocks([structs.replace(like, text=text)], self._model)[0])
 
     def _key_sentences(self, text: str, tokens: int) -> str:
         def fits(summary: str) -> bool:
             """With room for the framing of a tool result, which is the larger of a summary's two shapes."""
-            block = Block(Kind.TOOL_RESULT, f"<summary>\n{summary}\n</summary>", "tool")
-            return estimate_blocks([block], self._model)[0] <= tokens
+            like = Block(Kind.TOOL_RESULT, role="tool")
+            return self._size(like, OPENING + summary + CLOSING) <= tokens
 
         return extract(text, fits)
 

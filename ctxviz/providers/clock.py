@@ -28,6 +28,7 @@ class CacheWhatIf(NamedTuple):
     lifetime_seconds: int | None = None
     model: str = ""
     no_cache: bool = False
+    adds_markers: bool = False
 
 
 RECORDED_CACHE = CacheWhatIf()
@@ -173,7 +174,12 @@ def _clock(requests: _Requests, what_if: CacheWhatIf) -> Clock:
         lane = _lane(requests, calls, what_if)
         if what_if.no_cache or lane.rules.style == "none":
             continue
-        if what_if.lifetime_seconds is not None:
+        if what_if.adds_markers and lane.is_as_recorded and lane.rules.is_opt_in:
+            lifetimes[calls] = (
+                lifetimes[calls] if what_if.lifetime_seconds is None else what_if.lifetime_seconds
+            )
+            lanes.append(Lane(lane.rules, calls, is_as_recorded=False))
+        elif what_if.lifetime_seconds is not None:
             # To ask for a lifetime is to ask for a cache, even where the recording used none.
             lifetimes[calls] = what_if.lifetime_seconds
             lanes.append(lane)

@@ -149,7 +149,10 @@ def session_verdict(replay: Replay) -> str:
     """Over all threads, in the window of the fullest."""
     fullest = max(replay.threads, key=lambda run: run.fill)
     replayed = replay.totals.plain(peak_prompt_tokens=fullest.totals.peak_prompt_tokens)
-    return verdict(replay.baseline.totals, replayed, replay.policy, fullest.budget.window)
+    sentence = verdict(replay.baseline.totals, replayed, replay.policy, fullest.budget.window)
+    if replayed.can_run and any(run.assumptions.adds_markers for run in replay.threads):
+        sentence += " That counts the cache markers that a live policy places, which the recording lacks."
+    return sentence
 
 
 def _loss(totals: Totals) -> str:

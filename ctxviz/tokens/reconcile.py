@@ -15,6 +15,8 @@ _CACHE_LAG = 256
 _LONGEST_LIKELY_THINKING = 8000
 _THINKING = Kind.THINKING
 """Looking up an enum's member is slow for what runs on every block."""
+_TEXT_ERROR_SHARE, _CALL_ERROR_TOKENS = 0.05, 15
+"""The usual errors of a reply's estimates. That of a tool call is mostly in the framing of its arguments."""
 _PREFIX_EVENTS = {"tools_loaded": "loaded tools", "harness_change": "harness change"}
 
 
@@ -33,7 +35,8 @@ class Reconciler:
         """For each of the draft's arrivals, the index of its span. Unlogged spans stand between them."""
         self.prefix_events: dict[int, str] = {}
         self.thinking = _ThinkingSizes()
-        self.sized_thinking: set[int] = set()
+        self.sized_by_output: set[int] = set()
+        """The spans of replies whose size the reported output gave."""
         self.last_report = -1
         self.fresh: list[Stay] = []
         self.made_room = False
@@ -50,8 +53,9 @@ class Reconciler:
             departures = [(span_of[each.index], each.reason) for each in call.departed]
             leaving = dict(departures)
             sent = [span for span in arrivals if span.source not in leaving]
-        for span in self.thinking.apply(sent, self._draft.calls[ledger.call] if ledger.call >= 0 else None):
-            self.sized_thinking.add(span.source)
+        previous = self._draft.calls[ledger.call] if ledger.call >= 0 else None
+        for span in self.thinking.apply(arrivals, previous) + _sized_reply(arrivals, previous):
+            self.sized_by_output.add(span.source)
         self.fresh += [span for span in sent if span.replaces < 0 or not self._inherit(span)]
         self.made_room |= ledger.advance(arrivals, departures)
 
@@ -93,7 +97,7 @@ class Reconciler:
             gap = self._withdraw_predictions(fresh, gap)
         if not gap:
             return
-        loose = [span for span in fresh if span.source not in self.sized_thinking]
+        loose = [span for span in fresh if span.source not in self.sized_by_output]
         guessed = [s for s in loose if (s.block.opaque or not s.block.text) and self._absorbs(s, gap)]
         if guessed:
             gap = self.ledger.share(guessed if gap > 0 else [s for s in guessed if not s.block.text], gap)
@@ -240,13 +244,38 @@ class _ThinkingSizes:
             self._sizes.update({key: max(size // len(keys), 1) for key in keys})
 
 
+def _sized_reply(arrivals: list[Stay], previous: CallDraft | None) -> list[Stay]:
+    """Hold what the last reply said to its reported output, and return those spans.
+
+    A prompt's size covers a reply and its results together, and a policy may remove only the results.
+    Without a reason for the reply's end, the figure may be from the middle of its stream.
+    """
+    if not previous or not previous.stop_reason or not (usage := previous.usage):
+        return []
+    said = [block.content for block in previous.reply if block.kind is not _THINKING]
+    spans = [span for span in arrivals if span.block.content in said]
+    estimate, output = sum(span.tokens for span in spans), (usage.output or 0) - (usage.reasoning or 0)
+    hides_thinking = len(said) < len(previous.reply) and not usage.reasoning
+    if hides_thinking or len(spans) != len(said) or not estimate or output <= len(said):
+        return []
+    if output > estimate and not _explains(spans, output - estimate):
+        return []  # The output holds something that the reply does not show.
+    errors = [
+        max(_TEXT_ERROR_SHARE * span.tokens, _CALL_ERROR_TOKENS * (span.block.kind is Kind.TOOL_CALL)) ** 2
+        for span in spans
+    ]
+    for span, error in zip(spans, errors, strict=True):
+        span.tokens = max(span.tokens + round((output - estimate) * error / sum(errors)), 1)
+    return spans
+
+
 def _reasoning_tokens(call: CallDraft, arrivals: list[Stay]) -> int | None:
     if call.usage and call.usage.reasoning:
         return call.usage.reasoning
     output = call.usage.output if call.usage else call.output_tokens
     replied = {block.content for block in call.reply}
     echoed = [span for span in arrivals if span.block.content in replied]
-    summary = sum(span.tokens for span in echoed if span.block.kind is _THINKING)
-    hidden = (output or 0) - (sum(span.tokens for span in echoed) - summary)
+    summary = sum(span.tokens for span in echoed if span.block.kind is _THINKING and span.block.text)
+    hidden = (output or 0) - sum(span.tokens for span in echoed if span.block.kind is not _THINKING)
     # An output count below what the log shows was taken at the start of the stream, and says nothing.
     return hidden if hidden > 0.7 * summary else None

@@ -67,6 +67,18 @@ def promise(policy, model, provider, lines):
 
 
 @pytest.mark.parametrize("model", [CLAUDE, "gpt-5.2"])
+def test_the_code_for_a_policy_that_summarises_has_the_model_write_them(model, provider):
+    policy, script = Policy.preset("claude-code", window=32_000), iter(SCRIPT)
+    provider.reset(
+        lambda body: Reply("Gist.") if "Summarise all" in str(body) else next(script, Reply("Done."))
+    )
+    work(pasted(policy, model, provider), model, 200)
+    asked = next(each for each in provider.served if "Summarise all" in str(each.body))
+    assert asked.read > 0.9 * asked.prompt and "Gist." in str(provider.served[-1].body)
+    assert all('summarize="model"' in each.code for each in snippets(policy, 32_000, model) if each.extra)
+
+
+@pytest.mark.parametrize("model", [CLAUDE, "gpt-5.2"])
 def test_the_code_for_your_own_loop_is_billed_what_its_replay_promises(model, provider):
     policy = Policy.preset("batched", window=110_000)
     promised = promise(policy, model, provider, 400)

@@ -11,7 +11,7 @@ import openai
 import pydantic_ai
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
-from langchain_core.tools import tool
+from langchain_core.tools import tool as langchain_tool
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
@@ -37,9 +37,15 @@ class Framework:
     title: str
     model = CLAUDE
 
-    def __init__(self, provider, policy="policy.toml", **settings):
+    def __init__(self, provider, policy="policy.toml", options=(), **settings):
+        """`options` are those of `names`, and `settings` the hook's."""
         [code] = [each.code for each in snippets(ctxviz.Policy(), 1, "") if each.title == self.title]
-        names = {"ctxviz": ctxviz, "policy": policy, "settings": settings, **self.names(provider)}
+        names = {
+            "ctxviz": ctxviz,
+            "policy": policy,
+            "settings": settings,
+            **self.names(provider, **dict(options)),
+        }
         exec(code.replace('"policy.toml"', "policy, **settings"), names)
         self.agent = names["agent"]
 
@@ -50,16 +56,16 @@ class Framework:
 class LangChain(Framework):
     title = "LangChain"
 
-    def names(self, provider):
+    def names(self, provider, system=SYSTEM, tool=read, caches=True):
         def with_system(*arguments, **named):
-            return create_agent(*arguments, system_prompt=SYSTEM, **named)
+            return create_agent(*arguments, system_prompt=system, **named)
 
         # An hour, which the assembler's own markers have to follow.
-        caching = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+        caching = {"cache_control": {"type": "ephemeral", "ttl": "1h"}} if caches else {}
         model = ChatAnthropic(
             model=CLAUDE, base_url=provider.url, api_key="unused", max_retries=0, model_kwargs=caching
         )
-        return {"create_agent": with_system, "model": model, "tools": [tool(read)]}
+        return {"create_agent": with_system, "model": model, "tools": [langchain_tool(tool)]}
 
     async def talk(self, text, history=(), streams=False):
         """Returns the whole history."""
@@ -73,10 +79,10 @@ class LangChain(Framework):
 class OpenAIAgents(Framework):
     title, model = "OpenAI Agents SDK", "gpt-5.2"
 
-    def names(self, provider):
+    def names(self, provider, system=SYSTEM, tool=read, caches=True):
         client = openai.AsyncOpenAI(base_url=f"{provider.url}/v1", api_key="unused", max_retries=0)
-        model, tools = agents.OpenAIResponsesModel(self.model, client), [agents.function_tool(read)]
-        return {"agent": agents.Agent("auditor", instructions=SYSTEM, model=model, tools=tools)}
+        model, tools = agents.OpenAIResponsesModel(self.model, client), [agents.function_tool(tool)]
+        return {"agent": agents.Agent("auditor", instructions=system, model=model, tools=tools)}
 
     async def talk(self, text, history=(), streams=False):
         items = [*history, {"role": "user", "content": text}]
@@ -91,13 +97,13 @@ class OpenAIAgents(Framework):
 class PydanticAI(Framework):
     title = "Pydantic AI"
 
-    def names(self, provider):
+    def names(self, provider, system=SYSTEM, tool=read, caches=True):
         def with_system(*arguments, **named):
-            return pydantic_ai.Agent(*arguments, instructions=SYSTEM, **named)
+            return pydantic_ai.Agent(*arguments, instructions=system, **named)
 
         client = anthropic.AsyncAnthropic(base_url=provider.url, api_key="unused", max_retries=0)
         model = AnthropicModel(CLAUDE, provider=AnthropicProvider(anthropic_client=client))
-        return {"Agent": with_system, "model": model, "tools": [read]}
+        return {"Agent": with_system, "model": model, "tools": [tool]}
 
     async def talk(self, text, history=(), streams=False):
         async def consume(_, events):

@@ -9,7 +9,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 import ctxviz
 from ctxviz import Assembler, CtxvizError, Policy, stages
-from ctxviz.live.conversations import Conversations
+from ctxviz.live.recorder import Manager
 from ctxviz.model import Kind, Reason
 from tests.live import conversations as made
 from tests.live.promise import Agent, Setup
@@ -70,7 +70,7 @@ def test_thinking_goes_when_the_agent_changes_what_came_before(provider, change)
 
 
 def test_a_replay_keeps_the_thinking_before_an_edit_and_none_after(provider, tmp_path):
-    session = Agent(provider, Setup("messages", FABLE, calls=8)).recording(tmp_path)
+    session = Agent(provider, Setup("assembler", FABLE, seed=1, calls=8), tmp_path).recording
     policy = Policy(stages=[stages.Mask(keep=3)])
     timeline = ctxviz.replay(session, policy).threads[0].timeline
     thoughts = timeline.kind == Kind.THINKING
@@ -140,7 +140,7 @@ def test_the_proxy_follows_a_top_level_marker_of_an_hour(provider):
         "messages": [user(LONG)],
         "cache_control": HOUR,
     }
-    status, reply = provider.answer("/v1/messages", Conversations(SANDWICH).manage(request, "anthropic")[0])
+    status, reply = provider.answer("/v1/messages", Manager(SANDWICH).manage(request, "anthropic")[0])
     assert (status, reply["usage"]["cache_creation"]["ephemeral_5m_input_tokens"]) == (200, 0)
 
 

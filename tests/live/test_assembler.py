@@ -8,7 +8,7 @@ import pytest
 from langchain_core.messages import convert_to_messages, trim_messages
 
 from ctxviz import Assembler, ContextOverflowError, CtxvizError, Policy, stages
-from ctxviz.engine.summaries import CHUNK_CHARACTERS
+from ctxviz.engine.summaries import SMALLEST_CHUNK
 from tests.live import conversations as made
 
 
@@ -152,9 +152,9 @@ def test_a_very_large_result_is_summarised_in_chunks_then_merged():
     lengths = []
     policy = Policy(window=9000, stages=[stages.Shrink(100, "summary")])
     assembler = Assembler(policy, summarize=lambda text: lengths.append(len(text)) or "part")
-    assembler.step(with_result("word " * (CHUNK_CHARACTERS // 2)))
+    assembler.step(with_result("word " * (SMALLEST_CHUNK // 2)))
     assert len(lengths) == 4
-    assert max(lengths) == CHUNK_CHARACTERS
+    assert max(lengths) == SMALLEST_CHUNK
 
 
 def test_the_built_in_summary_keeps_the_facts():

@@ -5,9 +5,12 @@ from io import BufferedReader, BytesIO
 import pytest
 
 from ctxviz import Assembler, CallLog, CtxvizError, LogError, Policy, load, replay
+from ctxviz.dialects.requests import read_exchange
 from ctxviz.engine.presets import PRESETS
+from ctxviz.live.recorder import Manager
 from ctxviz.model import Timeline
 from ctxviz.readers.following import Follower
+from ctxviz.readers.formats import call_log
 from ctxviz.store.scrubbing.scrubber import Scrubber
 
 MODEL = "gpt-4o"
@@ -113,6 +116,40 @@ def test_it_can_be_followed_and_a_cut_costs_only_the_last_call(tmp_path):
     log.path.write_bytes(log.path.read_bytes()[:-20])
     session = load(log.path)
     assert (len(session.threads[0].calls), session.warnings) == (2, ["line 4: cut off, skipped"])
+
+
+@pytest.mark.parametrize("policy", [None, Policy.preset("batched", window=9000)])
+def test_following_parses_each_call_once_and_gives_what_loading_does(tmp_path, monkeypatch, policy):
+    calls = [call for pair in zip(exchanges(14, "a"), exchanges(14, "b"), strict=True) for call in pair]
+    manager, parsed = policy and Manager(policy), []
+    with CallLog(tmp_path / "log.jsonl", policy) as log:
+
+        def add(request, response, started, status=200):
+            usage = {"usage": {"prompt_tokens": 40 + 300 * len(request["messages"]), "completion_tokens": 30}}
+            sent = manager and manager.manage(request, "chat").body
+            log.write(request, response | usage, sent=sent, started=started, status=status)
+
+        def poll():
+            with monkeypatch.context() as patch:
+                patch.setattr(
+                    call_log, "read_exchange", lambda *a, **k: parsed.append(1) or read_exchange(*a, **k)
+                )
+                assert follower.poll()
+            for followed, loaded in zip(follower.session.threads, load(log.path).threads, strict=True):
+                for part in ("name", "role", "policy", "calls", "spans", "events"):
+                    assert getattr(followed, part) == getattr(loaded, part)
+
+        add(*calls[0], 1)
+        follower = Follower(log.path)
+        for started, call in enumerate(calls[1:-2], 2):
+            add(*call, started)
+            poll()
+        assert len(parsed) == 25 * (2 if policy else 1)
+        # A failure and a call that began before the last one change what was read.
+        add(calls[-2][0], {"error": {"type": "overloaded"}}, 40, 529)
+        poll()
+        add(*calls[-1], 50), poll()
+        add(*calls[-2], 45), poll()
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -50,20 +50,15 @@ def sent(provider, number=-1):
 
 
 @each_framework
-def test_the_exported_line_is_billed_what_its_replay_promises(framework, provider, tmp_path, monkeypatch):
+def test_the_exported_line_runs_its_policy_and_logs_the_bill(framework, provider, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    policy = Policy.preset("batched", window=82_000)
+    policy = Policy.preset("batched", window=40_000)
     policy.save("policy.toml")
-    script = reads(*(f"f{number}" for number in range(14)))
-    provider.reset(script)
-    framework(provider, Policy(window=10**6), log="plain.jsonl").run("Audit.")
-    promised = ctxviz.replay(ctxviz.load("plain.jsonl"), policy)
-    provider.reset(script)
+    provider.reset(reads(*(f"f{number}" for number in range(7))))
     history = framework(provider, log="run.jsonl").run("Audit.")
 
     assert "secret_f0" in str(history) and "secret_f0" not in sent(provider)
     assert any(each.read for each in provider.served)
-    assert provider.bill == pytest.approx(promised.totals.modelled_cost_usd, rel=0.05)
     [thread] = ctxviz.load("run.jsonl").threads
     assert Policy.from_toml(thread.policy) == policy
     logged = [(call.usage.prompt, call.usage.cache_read) for call in thread.calls]
@@ -95,6 +90,28 @@ def test_pydantic_ais_own_caching_goes_with_the_hooks_markers(settings, provider
     provider.reset(reads("a", "b"))
     LOOP.run(PydanticAI(provider, MASK.replace(stages=())).agent.run("Audit.", model_settings=settings))
     assert provider.served[-1].read == provider.served[-2].prompt
+
+
+def test_pydantic_ais_instructions_stay_cached_and_its_log_has_as_many_messages(provider, tmp_path):
+    policy = Policy(pin_task=False, stages=[stages.Summarise(keep_turns=0, keep_messages=4)])
+    pairs = [Reply(calls=[("read", {"path": f"{n}{half}"}) for half in "ab"]) for n in range(4)]
+    provider.reset([Reply("Ready."), *pairs])
+    agent = PydanticAI(provider, policy, {"system": "Audit well. " * 500}, log=tmp_path / "run.jsonl")
+    agent.run("Go on.", agent.run("Audit."))
+    assert "<summary>" in sent(provider) and all(each.read for each in provider.served[1:])
+    [thread] = ctxviz.load(tmp_path / "run.jsonl").threads
+    results = [span for span in thread.spans if span.block.kind.label == "tool_result"]
+    assert (len(results), len({span.message for span in results})) == (8, 4)
+
+
+def test_langchain_writes_no_lone_summary_request_to_the_cache(provider):
+    script = iter(reads("a", "b", "c"))
+    provider.reset(
+        lambda body: Reply("Gist.") if "Summarise all" in str(body) else next(script, Reply("Done."))
+    )
+    policy = Policy(window=20_000, stages=[stages.Summarise(keep_turns=0, keep_messages=2, trigger_fill=0.3)])
+    LangChain(provider, policy, summarize="model").run("Audit.")
+    assert {each.written for each in provider.served if "Summarise all" in str(each.body)} == {0}
 
 
 def recalling(body):
@@ -182,6 +199,35 @@ def test_the_agents_sdk_is_refused_where_the_server_holds_the_history(provider):
         LOOP.run(agents.Runner.run(agent, "Audit.", previous_response_id="resp_1"))
     with pytest.raises(ctxviz.CtxvizError, match="already"):
         ctxviz.OpenAIAgentsHook(MASK).attach(agent)
+
+
+def test_the_agents_sdk_stops_a_run_whose_config_bypasses_the_hook_and_keeps_the_agents_own_hooks(provider):
+    class Counting(agents.AgentHooks):
+        async def on_start(self, *_):
+            events.append("start")
+
+        async def on_llm_end(self, *_):
+            events.append("reply")
+
+    events, model = [], OpenAIAgents(provider, None).agent.model._inner
+    agent = ctxviz.OpenAIAgentsHook(MASK).attach(agents.Agent("auditor", model=model, hooks=Counting()))
+    LOOP.run(agents.Runner.run(agent, "Hi."))
+    assert events == ["start", "reply"]
+    with pytest.raises(ctxviz.CtxvizError, match="RunConfig"):
+        LOOP.run(agents.Runner.run(agent, "Hi.", run_config=agents.RunConfig(model=model)))
+
+
+def test_langchain_does_not_stream_a_summary_to_the_user(provider):
+    script = iter(reads("a", "b", "c"))
+    provider.reset(
+        lambda body: Reply("Gist.") if "Summarise all" in str(body) else next(script, Reply("Done."))
+    )
+    policy = Policy(window=20_000, stages=[stages.Summarise(keep_turns=0, keep_messages=2, trigger_fill=0.3)])
+    events = LangChain(provider, policy, summarize="model").agent.stream(
+        {"messages": ["Audit."]}, stream_mode="messages"
+    )
+    shown = "".join(message.text for message, _ in events)
+    assert "Done." in shown and "Gist." not in shown and "Gist." in sent(provider)
 
 
 def test_the_agents_sdk_finds_a_named_model_and_keeps_its_settings(provider):

@@ -10,11 +10,13 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+from websockets.sync.server import serve
 
-from ctxviz import CallLog, CtxvizError, Policy, load, replay
-from ctxviz.live.conversations import Conversations
+from ctxviz import CallLog, CtxvizError, Policy, load, replay, stages
 from ctxviz.live.proxy import serving, upstreams
-from ctxviz.live.recorder import Recorder
+from ctxviz.live.recorder import Body, Manager, ProxiedCall, Recorder
 from ctxviz.readers.inputs.content import zstd
 from ctxviz.report.verdicts import promised_beside_billed
 from tests.live.test_call_log import exchanges, write
@@ -67,6 +69,10 @@ def proxied(tmp_path):
     return running
 
 
+def open_socket(url, **options):
+    return connect(url.replace("http", "ws", 1), proxy=None, **options)
+
+
 def test_upstreams_are_what_the_variables_held_or_else_the_providers():
     assert list(map(str, upstreams({"ANTHROPIC_BASE_URL": ""}).values())) == [
         "https://api.openai.com/v1",
@@ -98,9 +104,57 @@ def test_nothing_passes_without_the_secret_or_beyond_the_base_url(proxied):
         address = proxy.url.rpartition("/")[0]
         for url in (f"{address}/v1/models", f"{proxy.url}0/models", f"{proxy.url}/%2e%2e/models", address):
             assert CLIENT.get(url).status_code == 404
-        socket_headers = {"connection": "upgrade", "upgrade": "websocket"}
-        assert CLIENT.get(f"{proxy.url}/responses", headers=socket_headers).status_code == 426
+        with pytest.raises(InvalidStatus, match="404"):
+            open_socket(f"{address}/v1/responses")
     assert proxy.received == []
+
+
+def test_websockets_pass_through_and_their_responses_calls_are_logged(tmp_path):
+    requests, warnings = [], []
+
+    def admit(connection, request):
+        requests.append(request)
+        if "moved" in request.path:
+            refusal = connection.respond(307, "Moved")
+            refusal.headers["location"] = "/v1/responses"
+            return refusal
+        return None
+
+    def answer(connection):
+        for number, message in enumerate(connection):
+            if isinstance(message, bytes):
+                connection.send(message)
+                connection.close(4001, "Bye")
+                return
+            said = [
+                {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
+            ]
+            response = {"id": f"r{number}", "output": said, "usage": {"input_tokens": 9 + 20 * number}}
+            connection.send(json.dumps({"type": "response.completed", "response": response}))
+
+    with serve(answer, "127.0.0.1", 0, process_request=admit) as server, CallLog(tmp_path / "log") as log:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        targets = {"URL": httpx.URL(f"http://127.0.0.1:{server.socket.getsockname()[1]}/v1")}
+        with serving(targets, Recorder(log, None, warnings.append), warnings.append) as urls:
+            with open_socket(f"{urls['URL']}/responses", additional_headers={"api-key": "SECRET"}) as calls:
+                for chain in ({}, {"previous_response_id": "r0"}):
+                    calls.send(
+                        json.dumps({"type": "response.create", "model": "gpt-5.2", "input": "Go"} | chain)
+                    )
+                    assert "Hi" in calls.recv(PATIENCE)
+            assert warnings == []
+            with open_socket(f"{urls['URL']}/realtime") as audio:
+                audio.send(b"\xff")
+                assert audio.recv(PATIENCE) == b"\xff"
+                with pytest.raises(ConnectionClosed, match=r"4001.*Bye"):
+                    audio.recv(PATIENCE)
+            assert "not in the log" in warnings[0]
+            # The agent follows the redirect itself, to an address that lacks the secret.
+            with pytest.raises(InvalidStatus, match="404"):
+                open_socket(f"{urls['URL']}/moved")
+    assert [each.path for each in requests] == ["/v1/responses", "/v1/realtime", "/v1/moved"]
+    assert requests[0].headers["api-key"] == "SECRET" and "SECRET" not in log.path.read_text()
+    assert [[call.usage.prompt for call in each.calls] for each in load(log.path).threads] == [[9, 29]]
 
 
 def test_a_stream_is_not_held_back_and_ends_when_the_agent_leaves(proxied):
@@ -174,12 +228,53 @@ def test_a_log_that_cannot_be_written_stops_no_call(proxied):
 
 
 def test_other_conversations_and_forks_change_nothing_in_a_conversation():
-    alone, shared = Conversations(POLICY), Conversations(POLICY)
+    alone, shared = Manager(POLICY), Manager(POLICY)
     for (request, _), (other, _) in zip(exchanges(20), exchanges(20, "b"), strict=True):
         assert shared.manage(request, "chat").body == alone.manage(request, "chat").body
         shared.manage(other, "chat")
         fork = [*request["messages"], {"role": "assistant", "content": "Aside."}]
         shared.manage(request | {"messages": [*fork, {"role": "user", "content": "Go on."}]}, "chat")
+
+
+def test_usage_counts_though_the_next_request_overtakes_the_end_of_its_reply(tmp_path):
+    with CallLog(tmp_path / "log") as log:
+        recorder, sent = Recorder(log, POLICY, pytest.fail), []
+        for request, _ in exchanges(3):
+            call = ProxiedCall("chat", Body([json.dumps(request).encode()]))
+            sent.append(recorder.rewrite(call))
+            usage = {"prompt_tokens": 1500 * len(request["messages"])}
+            call.reply.chunks.append(json.dumps({"choices": [], "usage": usage}).encode())
+    # By the estimates, all three would fit as they are.
+    assert sent[0] is None and sent[-1]
+
+
+def test_an_agent_that_drops_its_old_messages_keeps_its_policy():
+    manager, assemblers = Manager(POLICY), set()
+    for request, _ in exchanges(20):
+        system, task, *rest = request["messages"]
+        assemblers.add(manager.manage(request | {"messages": [system, task, *rest[-12:]]}, "chat").assembler)
+    assert len(assemblers) == 1
+
+
+def test_conversations_that_open_with_the_same_examples_stay_apart():
+    manager, assemblers = Manager(POLICY), {"a": set(), "b": set()}
+    examples = [{"role": "user", "content": "One and one?"}, {"role": "assistant", "content": "Two."}]
+    for pair in zip(exchanges(4, "a"), exchanges(4, "b"), strict=True):
+        for found, (request, _) in zip(assemblers.values(), pair, strict=True):
+            found.add(
+                manager.manage(request | {"messages": examples + request["messages"][1:]}, "chat").assembler
+            )
+    assert len(assemblers["a"]) == len(assemblers["b"]) == 1 and assemblers["a"] != assemblers["b"]
+
+
+def test_codexs_request_to_compact_fits_the_window_and_ends_with_its_trigger():
+    history, trigger = [{"role": "user", "content": "Audit."}], {"type": "compaction_trigger"}
+    for number in range(9):
+        history.append({"type": "function_call", "call_id": f"c{number}", "name": "read", "arguments": "{}"})
+        history.append({"type": "function_call_output", "call_id": f"c{number}", "output": "word " * 1500})
+    manager = Manager(POLICY.with_stage(stages.Sandwich(instruction="Be exact.")))
+    sent = manager.manage({"model": "gpt-5.2", "input": [*history, trigger]}, "responses").body["input"]
+    assert sent[-1] == trigger and str(sent).count("word") < POLICY.window / 2
 
 
 def test_a_policy_that_cannot_be_read_costs_only_the_promise(tmp_path):

@@ -47,6 +47,20 @@ def log():
     return log
 
 
+@pytest.mark.parametrize(("stop_reason", "sizes"), [("tool_calls", [12, 488]), ("", [19, 481])])
+def test_a_finished_replys_output_sets_it_apart_from_its_results(log, stop_reason, sizes):
+    log.step([text(20)], 5120, [Block(Kind.TOOL_CALL, " word" * 13, "assistant")], output=12)
+    log.thread.calls[-1].stop_reason = stop_reason
+    log.step([result(500)], 5620)
+    assert [span.tokens for span in log.measured()[-4:] if span.start == 2] == sizes
+
+
+def test_short_hidden_thinking_is_sized_by_the_output(log):
+    log.step([text(20)], 5120, [thinking(), text(10, Kind.ASSISTANT, "assistant")], output=40)
+    log.step([result(2000)], 5120 + 40 + 2270)
+    assert [span.tokens for span in log.measured() if span.block.kind is Kind.THINKING] == [30]
+
+
 def test_the_first_gap_is_the_unlogged_prefix(log):
     assert log.unlogged().slot is Slot.SYSTEM
     assert log.prompt(0) == [("unlogged", 5000), ("user", 100)]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxviz.analysis.cache.layout import Layout, layout_of
+from ctxviz.analysis.cache.layout import Layout, layout_of, system_end
 from ctxviz.analysis.cache.use import reported_cache
 from ctxviz.model import Floats, Ints, Thread, Timeline, columns, memoized
-from ctxviz.providers import Markers, cache_rules
+from ctxviz.providers import Markers, cache_clock, cache_rules
 
 _CLOSING_TOKENS = 32
 """What a provider adds behind a marker that is on the last block."""
@@ -25,6 +25,22 @@ def markers_of(
         table = np.hstack([table[:, ~np.isin(table[0], logged[0])], logged])
         table = table[:, np.argsort(table[0], kind="stable")]
     return Markers(*table)
+
+
+@memoized
+def lacks_markers(thread: Thread) -> bool:
+    """Whether most of its calls to Claude left their messages uncached, as a live policy would not.
+
+    A thread that ran under a policy already shows what that policy's user chose.
+    """
+    clock, logged = cache_clock(thread), _logged(thread)
+    unasked, asked = (
+        [call for lane in lanes if lane.rules.is_opt_in for call in lane.calls.tolist()]
+        for lanes in (clock.unasked, clock.lanes)
+    )
+    only_in_prefix = np.setdiff1d(logged.calls, logged.calls[logged.bounds > system_end(thread) // 1 + 1])
+    n_lacking = len(unasked) + int(np.isin(asked, only_in_prefix).sum())
+    return not thread.policy and 2 * n_lacking > max(len(unasked) + len(asked), 2)
 
 
 def _usual_markers(layout: Layout, calls: Ints, lifetimes: Ints, as_recorded: bool) -> Ints:
