@@ -10,7 +10,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import DecodeError, Raw, Struct, msgpack
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, or_, select, true
 
 from ctxviz.analysis.overview import Overview, Since
@@ -151,8 +151,8 @@ class Glance:
                 _write_notes(connection, {name: (contents, result)})
 
     def kept(self, name: str, shape: type[Note]) -> Note | None:
-        """That result, unless the contents have changed since."""
-        with self._database.reading() as connection:
+        """That result, unless the contents have changed since, or it was kept in another shape."""
+        with suppress(DecodeError), self._database.reading() as connection:
             if note := self._read_notes(connection, [name]).get(name):
                 contents, result = msgpack.decode(note, type=tuple[str, Raw])
                 return msgpack.decode(result, type=shape) if contents == _contents(connection) else None

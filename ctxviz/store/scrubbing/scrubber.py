@@ -7,7 +7,7 @@ What a model read or wrote is never touched.
 import json
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import IO, Any
 
 import msgspec
@@ -26,7 +26,7 @@ _NAMES = (
     r"|querystring|[\w.]{0,60}(?:request|response)[._]headers?\.[\w.-]{1,80}"
 )
 _SECRET_IN_URL = r'(?<=://)[^/?#@:"\s]+:[^/?#@"\s]+@|(?<=[?&])[\w-]*(?:key|token|signature)=[^&#"]*'
-_PRIVATE_NAME = re.compile(_NAMES, re.IGNORECASE)
+_is_private_name = lru_cache(4096)(re.compile(_NAMES, re.IGNORECASE).fullmatch)
 _HINTS = (b"header", b"cookie", b"authorization", b'key"', b"key\\", b"key=", b'token"', b"token\\")
 _URL_HINTS = (b"querystring", b"token=", b"signature=")
 _URL_NAME = re.compile(r"(?:.*[._])?(?:url|uri|path|target|api_base|endpoint)|url\.(?:full|query)", re.I)
@@ -95,7 +95,7 @@ class Scrubber:
         label = fields.get("key") if isinstance(fields.get("key"), str) else None
         for key, value in list(fields.items()):
             name = label if label and key == "value" else key
-            if _PRIVATE_NAME.fullmatch(name) and value and not self._was_in_a_prompt(name, value):
+            if _is_private_name(name) and value and not self._was_in_a_prompt(name, value):
                 self.n_removed += 1
                 del fields[key]
             elif _URL_NAME.fullmatch(name):
