@@ -3,12 +3,12 @@
 from math import isnan
 
 PARTS = {
-    "prefix": "System text, tool definitions and instruction files, on every call that sent them.",
-    "results": "Tool results, memories and retrieved documents, on every call that sent them.",
-    "history": "The conversation and its tool calls, on every call that sent them.",
-    "thinking": "Earlier thinking, on every call that sent it back.",
+    "prefix": "System text, tool definitions and instruction files.",
+    "results": "Tool results, memories and retrieved documents.",
+    "history": "The conversation and its tool calls.",
+    "thinking": "Earlier thinking that was sent back.",
     "output": "Writing the replies, and the thinking in them.",
-    "other": "Requests beside the calls themselves, such as summaries, further passes and recovery.",
+    "other": "Summaries, further passes and other extra requests.",
 }
 """What a bill divides into."""
 

@@ -80,7 +80,8 @@ def table_note(overview: Overview) -> str:
 
 def parts_table(overview: Overview) -> TextTable:
     rows = [
-        [f"{part}: {PARTS[part]}", dollars(usd), share(usd, overview)] for part, usd in overview.parts.items()
+        [f"{part.capitalize()}: {PARTS[part].lower().rstrip('.')}", dollars(usd), share(usd, overview)]
+        for part, usd in overview.parts.items()
     ]
     return TextTable(["Part (estimated)", "Cost", "Share"], rows)
 

@@ -71,7 +71,7 @@ def assert_adds_up(found):
 @pytest.mark.parametrize("by", GROUPINGS)
 @pytest.mark.parametrize(("since", "sessions", "calls"), [(None, 4, 8), ("2026-03-01T10:00:05Z", 2, 4)])
 def test_paths_and_the_store_give_the_same_rows_which_add_up(run, logs, tmp_path, by, since, sessions, calls):
-    options = ["--by", by, "--json", "--no-advice", *(["--since", since] if since else [])]
+    options = ["--by", by, "--json", *["--no-advice"] * (by != "day"), *(["--since", since] if since else [])]
     read = run("summary", logs, *options)
     assert not (tmp_path / "kept").exists()
     assert (read["totals"]["sessions"], read["totals"]["calls"]) == (sessions, calls)

@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 from playwright.sync_api import expect
 
+from ctxviz.analysis.wording import dollars
 from ctxviz.report.charts.spending import cost_over_time_figure
 from ctxviz.store import Store
 from tests.store.logs import add, chat, sql, transcript
@@ -38,10 +39,12 @@ def figures(tab, key="totals"):
     return tab.widget(key).locator("[data-testid=stMetricValue]").all_inner_texts()
 
 
-def test_pages_are_newest_first_and_picks_outlast_them(open_tab, library):
+def test_pages_are_newest_first_and_picks_outlast_them(open_tab, library, store):
     tab = open_tab(library, "sessions")
     assert titles(tab) == [f"{n:02}" for n in range(14, 2, -1)]
     assert figures(tab)[:2] == ["15", "106"]
+    summary = store.summary()
+    assert figures(tab, "parts") == list(map(dollars, [*summary.parts.values(), summary.breaks_usd]))
     assert len(tab.chart_data("cost-over-time")[0]["x"]) == 14
     click_table(tab, 0).click("Page 2")
     assert titles(tab) == ["02", "01", "An undated chat"]
