@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ctxviz.analysis.overview import Overview as Overview
     from ctxviz.store.database import NoSuchSession as NoSuchSession
     from ctxviz.store.database import StoreError as StoreError
     from ctxviz.store.discovery import discover as discover
@@ -23,7 +22,6 @@ else:
         "discovery": ("discover",),
         "edits": ("EditedCopy",),
         "glance": ("ImportReport",),
-        "overview": ("Overview",),
         "searching": ("SORTS", "Choices", "Filter", "Page", "SessionRow"),
         "store": ("Store",),
         "writing": ("Added",),
