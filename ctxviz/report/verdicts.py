@@ -16,6 +16,7 @@ SAME_AGENT = (
     "A replay assumes that the agent would have acted the same, apart from fetching what it missed. "
     "Faults are a proxy for what it lost."
 )
+COUNTS_MARKERS = "That counts the cache markers that a live policy places, which the recording lacks."
 
 
 def fault_range(totals: Totals) -> str:
@@ -151,7 +152,7 @@ def session_verdict(replay: Replay) -> str:
     replayed = replay.totals.plain(peak_prompt_tokens=fullest.totals.peak_prompt_tokens)
     sentence = verdict(replay.baseline.totals, replayed, replay.policy, fullest.budget.window)
     if replayed.can_run and any(run.assumptions.adds_markers for run in replay.threads):
-        sentence += " That counts the cache markers that a live policy places, which the recording lacks."
+        sentence += f" {COUNTS_MARKERS}"
     return sentence
 
 

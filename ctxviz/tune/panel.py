@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxviz.analysis.assumptions import Assumptions
+from ctxviz.analysis.cache.markers import lacks_markers
 from ctxviz.analysis.run import Run, replay
 from ctxviz.analysis.totals import Totals, sum_totals
 from ctxviz.engine import Policy, replay_thread
@@ -87,6 +88,7 @@ class Scored(NamedTuple):
     extents: list[Extent]
     """Both come only from the first job, the one with the hindsight baseline."""
     totals: list[Totals]
+    lacks_markers: bool
 
 
 class Scores(NamedTuple):
@@ -105,6 +107,7 @@ class Panel:
         self.held_out_names: list[str] = []
         self.refused: list[str] = []
         self.windows = Windows(0, 0)
+        self.lacks_markers = False
 
     def open(self, job: Job, progress: Callable[[float], object]) -> list[Sums]:
         scores = self._run(self._sources, job, progress)
@@ -122,6 +125,7 @@ class Panel:
         sessions = self._sessions_in(scores, len(sessions))
         self._held_out = held_out(ties(kinships), [session.totals[0].prompt_tokens for session in sessions])
         self.windows = windows_for([extent for session in sessions for extent in session.extents])
+        self.lacks_markers = any(session.lacks_markers for session in sessions)
         for index, session in enumerate(sessions):
             (self.held_out_names if index in self._held_out else self.tuned_names).append(session.name)
         return self._sums(sessions)
@@ -248,9 +252,8 @@ def _scored(session: Session, repeated: Set[int | None] | None, job: Job) -> Sco
         totals.append(
             sum_totals([Run(timeline, job.hindsight, job.assumptions).totals for timeline in timelines])
         )
-    return Scored(
-        session.name, kinship, list(map(Extent.of, session.threads)) if job.hindsight else [], totals
-    )
+    extents = list(map(Extent.of, session.threads)) if job.hindsight else []
+    return Scored(session.name, kinship, extents, totals, any(map(lacks_markers, session.threads)))
 
 
 def _result(source: Source, future: Future[Scores]) -> Scores:

@@ -10,7 +10,7 @@ from ctxviz.analysis.wording import counted, dollars, short_tokens
 from ctxviz.engine import Policy
 from ctxviz.engine.stages import Evict
 from ctxviz.engine.stages.base import Stage
-from ctxviz.report.verdicts import cost_change
+from ctxviz.report.verdicts import COUNTS_MARKERS, cost_change
 
 WORTHWHILE_SAVING = 0.005
 """A policy with as many faults has to save this share of the cost to win."""
@@ -53,6 +53,8 @@ class Tuning(Struct, frozen=True):
     seed: int
     is_cut_short: bool
     """If the time limit ended the search, another run may end elsewhere."""
+    adds_markers: bool
+    """Whether the policies' costs count cache markers that `beat`, being a recording, lacks."""
 
     @property
     def carries_over(self) -> bool | None:
@@ -133,6 +135,11 @@ def _by_cost(point: Point) -> tuple[float, int, int]:
 
 
 def verdict(tuning: Tuning) -> str:
+    outcome = _outcome(tuning)
+    return f"{outcome} {COUNTS_MARKERS}" if tuning.winner and tuning.adds_markers else outcome
+
+
+def _outcome(tuning: Tuning) -> str:
     beat = tuning.beat.totals
     if tuning.winner is None and tuning.first_choice:
         return "Nothing beats what you have on both the sessions tuned on and those held out."

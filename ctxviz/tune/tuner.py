@@ -93,6 +93,7 @@ def tune(
         refused=panel.refused,
         seed=seed,
         is_cut_short=is_cut_short,
+        adds_markers=beat.as_recorded and panel.lacks_markers,
     )
 
 

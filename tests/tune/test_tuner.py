@@ -8,6 +8,7 @@ import ctxviz
 from ctxviz import LogError, Policy, Rule, stages
 from ctxviz.analysis.totals import sum_totals
 from ctxviz.engine import PRESETS
+from ctxviz.report.verdicts import COUNTS_MARKERS
 from ctxviz.tune import results, tune
 from ctxviz.tune.executors import make_executor
 from ctxviz.tune.panel import Extent, windows_for
@@ -134,6 +135,23 @@ def test_it_says_when_nothing_wins(tmp_path):
     assert tuning.winner is None
     assert results.verdict(tuning).startswith("Nothing beats what you have")
     assert results.caveats(tuning) == ["Tuned on one session, so the result may not carry over to others."]
+
+
+def test_it_says_when_the_saving_counts_cache_markers_that_the_recording_lacks(provider, tmp_path):
+    def verdict(name, options=None, **fields):
+        messages = [{"role": "user", "content": prose(2000)}]
+        with ctxviz.CallLog(tmp_path / name) as log:
+            for _ in range(6):
+                request = {"model": "claude-sonnet-4-6", "max_tokens": 9, "messages": messages, **fields}
+                log.write(request, provider.answer("/v1/messages", request)[1])
+                messages = [*messages, {"role": "assistant", "content": "Done."}]
+                messages += [{"role": "user", "content": prose(500, f"part{len(messages)}")}]
+        return results.verdict(tune(tmp_path / name, trials=0, **options or {}))
+
+    assert verdict("uncached").endswith(COUNTS_MARKERS)
+    assert verdict("named", {"beat": Policy.preset("recorded")}).endswith(COUNTS_MARKERS)
+    assert COUNTS_MARKERS not in verdict("both marked", {"beat": Policy.preset("fifo", window=3000)})
+    assert COUNTS_MARKERS not in verdict("cached", cache_control={"type": "ephemeral"})
 
 
 def test_a_window_that_nothing_fits_has_no_winner(logs):
