@@ -31,12 +31,13 @@ class _Listing(NamedTuple):
 class CallLog:
     """A new log of an agent's calls, which only its owner can read. Several threads may write to it.
 
-    - `path`: must not exist yet.
+    - `path`: must not exist yet. Its folder is made if need be.
     - `policy`: the one that the agent runs under, so that a report can set its promise beside the bill.
     """
 
     def __init__(self, path: str | os.PathLike[str], policy: Policy | None = None) -> None:
         self.path = Path(path)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._file = open(path, "xb", buffering=0, opener=_private)  # noqa: SIM115
         except FileExistsError:

@@ -64,6 +64,11 @@ def test_it_exits_as_its_command_did(run, script, status):
     assert found == status and "no call was recorded" in errors
 
 
+def test_the_folder_of_the_log_is_made(run):
+    assert run("record", "--out", "logs/today/log", "--", *AGENT, 1)[0] == 0
+    assert load("logs").threads
+
+
 def test_signals_reach_the_command():
     script = "trap 'echo INT' INT; trap 'exit 5' TERM; echo ready; while :; do sleep 0.02; done"
     command = [sys.executable, "-m", "ctxviz", "record", "--out", "log", "--", "sh", "-c", script]
@@ -88,7 +93,7 @@ def test_the_command_bypasses_an_http_proxy_on_its_way_here(run, monkeypatch):
     ("arguments", "complaint"),
     [
         ("--out taken -- touch ran", "never replaces"),
-        ("--out absent/log -- touch ran", "No such file"),
+        ("--out taken/log -- touch ran", "taken: File exists"),
         ("--out log -- no-such-agent", "no such command"),
         ("--out log --policy nonesuch -- touch ran", "unknown policy"),
         ("--out log --policy taken -- touch ran", "recall"),
