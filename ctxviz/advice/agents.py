@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from ctxviz.analysis.findings.audience import READY_MADE
 from ctxviz.engine.policy import Policy
 from ctxviz.engine.presets import CLAUDE_CODE_COMPACTION, CODEX_COMPACTION, CODEX_TRIGGER_SHARE
 from ctxviz.engine.replay import manual_compactions
@@ -356,3 +357,9 @@ PI = Agent(
 
 AGENTS = {agent.name: agent for agent in (CLAUDE_CODE, CODEX, GEMINI_CLI, OPENCODE, PI)}
 """By `Session.format`."""
+
+
+def title_of(agent: str) -> str:
+    if agent in AGENTS:
+        return AGENTS[agent].title
+    return agent if agent in READY_MADE else f"Your agent ({agent})"

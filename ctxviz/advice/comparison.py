@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from ctxviz.advice.agents import title_of
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.model import Floats
 
@@ -55,6 +56,10 @@ class Comparison(Struct, frozen=True):
     change_range: tuple[float, float] | None
     """Its 95% interval, from resampling whole sessions. None with too few sessions."""
     notes: list[str]
+
+    @property
+    def headline(self) -> str:
+        return f"{title_of(self.agent)}: {self.verdict}"
 
 
 def compare(agent: str, sessions: Sequence[Spending], changed: date) -> Comparison:

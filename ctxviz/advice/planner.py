@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 from msgspec.structs import asdict
 
-from ctxviz.advice.agents import AGENTS
+from ctxviz.advice.agents import AGENTS, title_of
 from ctxviz.advice.options import Option, longest_session, options_for, today_of
 from ctxviz.advice.plans import Action, CurvePoint, Plan, PrefixPart, Saving
 from ctxviz.advice.prefix import Part
@@ -65,10 +65,10 @@ class Planner:
             first = self._saving(chosen[0].change)
             chosen, together, settings_alone = chosen[:1], first, Saving() if chosen[0].is_habit else first
         chosen.sort(key=lambda option: self._cost(option.change))
-        is_priced, known = any(each.spending.calls for each in self._sessions), AGENTS.get(self._agent)
+        is_priced = any(each.spending.calls for each in self._sessions)
         return Plan(
             agent=self._agent,
-            title=known.title if known else self._agent,
+            title=title_of(self._agent),
             verdict=self._verdict(chosen, together, settings_alone),
             sessions=len(self._sessions),
             calls=sum(each.n_calls for each in self._sessions),

@@ -73,7 +73,7 @@ def advice_html(advice: Advice) -> str:
     """For a notebook."""
     output = Output()
     for comparison in advice.comparisons:
-        output.add(f"{comparison.agent}: {comparison.verdict}", "title")
+        output.add(comparison.headline, "title")
         output.table(periods_table(comparison))
         output.add(" ".join(comparison.notes), "note")
     for plan in advice.plans:

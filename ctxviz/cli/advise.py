@@ -167,6 +167,6 @@ def _print_plan(plan: Plan) -> None:
 
 
 def _print_comparison(comparison: Comparison) -> None:
-    say(f"{comparison.agent}: {comparison.verdict}", "bold")
+    say(comparison.headline, "bold")
     print_items(periods_table(comparison), " ".join(comparison.notes))
     say()

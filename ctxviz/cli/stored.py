@@ -65,7 +65,10 @@ def import_and_tell(
     restored = wanted if restore else list(filter(os.path.isfile, paths))
     if not wanted:
         raise CtxvizError(
-            "none of the agents' usual folders exists" if discover else "name a file or folder, or --discover"
+            "none of the agents' usual folders exists, such as ~/.claude/projects or ~/.codex/sessions; "
+            "name the file or folder that holds your logs"
+            if discover
+            else "name a file or folder, or --discover"
         )
     with Glance() as glance:
         report = (

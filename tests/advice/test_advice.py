@@ -277,7 +277,8 @@ def test_without_a_path_the_command_reads_the_store(tmp_path, monkeypatch, capsy
     capsys.readouterr()
     assert run(capsys, "--json")[:2] == run(capsys, "--json", path)[:2]
     assert '\n{"autoCompactWindow": ' in run(capsys)[1]
-    assert "Too few sessions to tell: 1 before and 0 after" in run(capsys, "--changed", "2026-07-01")[1]
+    compared = run(capsys, "--changed", "2026-07-01")[1]
+    assert "Claude Code: Too few sessions to tell: 1 before and 0 after" in compared
 
 
 def test_bad_input_is_named(tmp_path, capsys):

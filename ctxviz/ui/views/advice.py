@@ -115,7 +115,7 @@ def _show_action(number: int, action: Action, saving: str) -> None:
 
 
 def _show_comparison(comparison: Comparison) -> None:
-    st.markdown(prose(f"**{comparison.agent}: {comparison.verdict}**"))
+    st.markdown(prose(f"**{comparison.headline}**"))
     table(periods_table(comparison))
     st.caption(" ".join(comparison.notes))
 
