@@ -203,7 +203,7 @@ class Planner:
                 "The figures are scaled up to all. ± gives the 95% interval."
             )
         if priced and (n_unpriced := sum(each.n_calls - each.spending.calls for each in self._sessions)):
-            yield f"No price is known for {counted(n_unpriced, 'call')}, which the figures leave out."
+            yield f"The recorded cost leaves out {counted(n_unpriced, 'call')}, for lack of usage or a price."
         billed, modelled = sum(each.spending.usd for each in priced), self._cost(Change())
         if abs(modelled - billed) > 0.1 * billed:
             yield (

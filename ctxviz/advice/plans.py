@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ctxviz.advice.comparison import Comparison
-from ctxviz.analysis.wording import counted, dollars
+from ctxviz.analysis.wording import counted, dollars, percent
 from ctxviz.report.masking import masked
 
 
@@ -25,7 +25,7 @@ class Saving(Struct, frozen=True, kw_only=True):
     @property
     def amount(self) -> str:
         margin = f" ± {dollars(self.margin_usd)}" if self.margin_usd else ""
-        return f"{dollars(self.saving_usd)}{margin} ({self.saving_share:.0%})"
+        return f"{dollars(self.saving_usd)}{margin} ({percent(self.saving_share)})"
 
     @property
     def evidence(self) -> str:

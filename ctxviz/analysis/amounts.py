@@ -14,9 +14,15 @@ PARTS = {
 
 
 def dollars(amount: float | None) -> str:
+    """To the cent, and below ten cents to four places."""
     if amount is None or isnan(amount):
         return "unknown"
-    return f"${amount:,.2f}" if abs(amount) >= 0.1 or not amount else f"${amount:.4f}"
+    return f"${amount:,.2f}" if round(abs(amount), 4) >= 0.1 or not amount else f"${amount:.4f}"
+
+
+def percent(share: float) -> str:
+    """A whole number, but never 0% for something."""
+    return "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
 def short_tokens(tokens: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ctxviz.analysis.amounts import counted as counted
 from ctxviz.analysis.amounts import dollars as dollars
+from ctxviz.analysis.amounts import percent as percent
 from ctxviz.analysis.amounts import short_tokens as short_tokens
 from ctxviz.dialects.markup import KIND_OF_TAG
 from ctxviz.facts.labels import label_of
@@ -72,9 +73,13 @@ def listed(names: Sequence[str]) -> str:
 def public_name(thread: Thread, source: int) -> str:
     """A block's name with no transcript text: only its kind, tool and file."""
     label, kind = label_of(thread, source), thread.spans[source].block.kind
-    tool = label.tool if _TOOL_NAME.fullmatch(label.tool) else ""
-    file = file_name(label.file)
+    tool, file = tool_name(label.tool), file_name(label.file)
     return " ".join(filter(None, (tool, _NOUNS.get(kind, kind.words), file and f"({file})")))
+
+
+def tool_name(name: str) -> str:
+    """Empty unless it plainly names a tool."""
+    return name if _TOOL_NAME.fullmatch(name) else ""
 
 
 def file_name(path: str) -> str:

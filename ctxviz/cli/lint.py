@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from ctxviz.analysis.findings import Finding, Section, lint_file, section_table
 from ctxviz.analysis.findings.lint import MAX_FILE_BYTES, UNREADABLE_NOTE, instruction_text, is_readable
+from ctxviz.analysis.wording import percent
 from ctxviz.cli.check import PAST_A_LIMIT, FailOn
 from ctxviz.cli.options import AsJson
 from ctxviz.cli.terminal import current_mask, print_json, print_table, say
@@ -86,7 +87,7 @@ def _print(result: Linted) -> None:
             s.heading or "(before any heading)",
             s.line,
             f"{s.tokens:,}",
-            f"{s.tokens / max(result.tokens, 1):.0%}",
+            percent(s.tokens / max(result.tokens, 1)),
         )
         for s in result.sections
     ]

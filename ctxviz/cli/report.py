@@ -6,30 +6,33 @@ from typing import Annotated
 
 from typer import Option
 
-from ctxviz.analysis.breaks import find_breaks, group_breaks
-from ctxviz.analysis.call_figures import size_basis
-from ctxviz.analysis.findings.finding import share
+from ctxviz.analysis.amounts import amount_of
+from ctxviz.analysis.breaks import group_breaks
 from ctxviz.analysis.forgetting import forgotten_at, worst_removal
 from ctxviz.analysis.health.checks import is_window_known
-from ctxviz.analysis.run import Replay, Run
+from ctxviz.analysis.run import Replay
 from ctxviz.analysis.run import replay as replay_session
 from ctxviz.analysis.shares import session_shares
-from ctxviz.analysis.wording import counted, dollars
+from ctxviz.analysis.wording import counted, dollars, percent
 from ctxviz.cli import options
 from ctxviz.cli.destinations import PAGE, Destination
 from ctxviz.cli.sources import sessions_or_paths
 from ctxviz.cli.terminal import current_mask, print_items, print_json, print_table, say
 from ctxviz.engine import DEFAULT_POLICY, Policy
-from ctxviz.model import INPUT_SLOTS, Timeline
+from ctxviz.facts.names import thread_titles
+from ctxviz.model import INPUT_SLOTS
+from ctxviz.report.costs import breaks_in_words, session_breaks, thread_costs
 from ctxviz.report.folder import Folder, Member, findings_by_session, sessions_note, sessions_table
 from ctxviz.report.forgetting import forgetting_lines, noun_for
 from ctxviz.report.json_data import report_data, shares_basis
 from ctxviz.report.masking import masker_of
+from ctxviz.report.sides import Side
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.verdicts import (
     SAME_AGENT,
     left_out_of_bill,
     promised_beside_billed,
+    reported_hits,
     session_verdict,
     stated_by_log,
     suppositions,
@@ -121,11 +124,11 @@ def print_summary(replay: Replay, members: Sequence[Member]) -> None:
     if members:
         print_items(sessions_table(members), sessions_note(replay, members))
     else:
-        _print_threads(replay.threads)
+        _print_threads(replay)
     _print_shares(replay)
     _print_breaks(replay)
     if not members:
-        _print_forgetting(replay.threads[0].timeline)
+        _print_forgetting(replay)
     _print_findings(replay, members)
     if not replay.policy.as_recorded:
         say(f"\n{SAME_AGENT}", "dim")
@@ -133,16 +136,16 @@ def print_summary(replay: Replay, members: Sequence[Member]) -> None:
 
 def _print_figures(replay: Replay) -> None:
     is_recording = replay.policy.as_recorded
-    recorded = headline_figures(replay.baseline.totals, size_basis(*replay.session.threads))
+    recorded = headline_figures(replay.baseline)
     rows = [[figure.label, figure.text, figure.basis] for figure in recorded]
     if not is_recording:
-        for row, figure in zip(rows, headline_figures(replay.totals, "modelled"), strict=True):
+        for row, figure in zip(rows, headline_figures(replay), strict=True):
             row += [figure.text, figure.basis]
         rows.insert(2, ["Of which recovery", "", "", dollars(replay.totals.recovery_cost_usd), "modelled"])
         rows.append(["Overflows", "", "", f"{replay.totals.overflow_calls:,}", "modelled"])
-    rows.insert(
-        2 if is_recording else 3, ["Billed", dollars(replay.totals.billed_cost_usd), "reported usage"]
-    )
+    after_cost = 2 if is_recording else 3
+    rows.insert(after_cost, ["Billed", dollars(replay.totals.billed_cost_usd), "reported usage"])
+    rows.insert(after_cost + 2, ["Cache hit rate", reported_hits(replay), "reported"])
     print_table(
         ["", "Recorded", "", "Replayed", ""][: 3 if is_recording else 5], rows, text_columns=(0, 2, 4)
     )
@@ -158,17 +161,22 @@ def _print_figures(replay: Replay) -> None:
         say(supposed)
 
 
-def _print_threads(runs: Sequence[Run]) -> None:
-    say("\nSlots at each thread's largest prompt (estimated)", "bold")
-    rows = []
-    for run in sorted(runs, key=lambda run: -run.timeline.n_calls)[:_MOST_ROWS]:
-        slots = run.timeline.slot_tokens[run.timeline.prompt_tokens.argmax()].tolist()
-        window = f"{run.budget.window:,}" + ("" if is_window_known(run) else " (assumed)")
-        rows.append(
-            [run.thread.name, *(f"{n:,}" for n in (run.timeline.n_calls, *slots, sum(slots))), window]
-        )
-    print_table(["Thread", "Calls", *(slot.label for slot in INPUT_SLOTS), "Peak", "Window"], rows)
-    _say_rest(len(runs))
+def _print_threads(replay: Replay) -> None:
+    say(f"\n{_side(replay)}: each thread's cost, and the slots of its largest prompt (estimated)", "bold")
+    costs, rows = thread_costs(replay), []
+    for each in sorted(costs.rows, key=lambda each: -each.run.timeline.n_calls)[:_MOST_ROWS]:
+        timeline = each.run.timeline
+        slots = timeline.slot_tokens[timeline.prompt_tokens.argmax()].tolist()
+        window = f"{each.run.budget.window:,}" + ("" if is_window_known(each.run) else " (assumed)")
+        sizes = (f"{n:,}" for n in (*slots, timeline.peak))
+        rows.append([each.title, f"{timeline.n_calls:,}", costs.amount([each]), *sizes, window])
+    slot_names = (slot.label for slot in INPUT_SLOTS)
+    print_table(["Thread", "Calls", costs.basis.capitalize(), *slot_names, "Peak", "Window"], rows)
+    _say_rest(len(costs.rows))
+
+
+def _side(replay: Replay) -> str:
+    return "Recorded" if replay.policy.as_recorded else "Replayed"
 
 
 def _print_shares(replay: Replay) -> None:
@@ -176,27 +184,26 @@ def _print_shares(replay: Replay) -> None:
     for by in ("tool", "file"):
         shares = session_shares(replay, by)
         for row in shares.named[: _TOP_SHARES if shares.total else 0]:
-            cost = dollars(row.cost if shares.is_priced else None)
-            rows.append((by, row.name, cost, share(row.cost / shares.total)))
+            cost = amount_of(row.cost, is_priced=shares.is_priced)
+            rows.append((by, row.name, cost, percent(row.cost / shares.total)))
     if rows:
-        say(f"\nThe costliest tools and files ({shares_basis(replay)})", "bold")
+        say(f"\n{_side(replay)}: the costliest tools and files ({shares_basis(replay)})", "bold")
         print_table(["", "Name", "Cost", "Share"], rows, text_columns=(0, 1))
 
 
 def _print_breaks(replay: Replay) -> None:
     rows = []
-    for run in replay.threads:
-        breaks = (found for found in find_breaks(run.timeline, run.assumptions) if not found.is_minor)
-        for group in group_breaks(breaks):
+    for title, run in zip(thread_titles(replay.session), replay.threads, strict=True):
+        for group in group_breaks(Side("", run).major_breaks):
             example, cause = (
                 group.example,
                 f"{group.cause} ({group.volatile})" if group.volatile else group.cause,
             )
-            where = f"call {example.call + 1}" + (f" of {run.thread.name}" if len(replay.threads) > 1 else "")
+            where = f"call {example.call + 1}" + (f" of {title}" if len(replay.threads) > 1 else "")
             basis = "reported" if example.is_reported else "modelled"
             figures = (len(group.breaks), f"{group.lost_tokens:,}", dollars(group.extra_usd), basis)
             rows.append((group.lost_tokens, [cause, *figures, f"{where}: {example.explanation}"]))
-    say("\nCache breaks" + ("" if rows else ": none"), "bold")
+    say(f"\n{_side(replay)}: {breaks_in_words(session_breaks(replay))}", "bold")
     if rows:
         largest = [row for _, row in sorted(rows, key=lambda row: -row[0])[:_MOST_ROWS]]
         print_table(
@@ -205,18 +212,23 @@ def _print_breaks(replay: Replay) -> None:
         _say_rest(len(rows))
 
 
-def _print_forgetting(timeline: Timeline) -> None:
+def _print_forgetting(replay: Replay) -> None:
+    timeline = replay.threads[0].timeline
+    thread = f" of {thread_titles(replay.session)[0]}" * (len(replay.threads) > 1)
     if (call := worst_removal(timeline)) is not None:
         gone = forgotten_at(timeline, call)
-        say(f"\nWhat the {noun_for(gone)} at call {call + 1:,} forgot", "bold")
+        say(f"\nWhat the {noun_for(gone)} at call {call + 1:,}{thread} forgot", "bold")
         say("\n".join(forgetting_lines(gone)))
 
 
 def _print_findings(replay: Replay, members: Sequence[Member]) -> None:
     findings = findings_by_session(replay, members)
     say("\nFindings" + ("" if findings else ": none"), "bold")
+    titles = dict(zip((t.name for t in replay.session.threads), thread_titles(replay.session), strict=True))
     for name, finding in findings[:_MOST_ROWS]:
-        say(f"{name}: {finding.heading}" if members else finding.heading, _SEVERITY_STYLES[finding.severity])
+        heading = f"{name}: {finding.heading}" if members else finding.heading
+        thread = f", in {titles[finding.thread]}" if len(titles) > 1 and not members else ""
+        say(heading + thread, _SEVERITY_STYLES[finding.severity])
         say(f"  {finding.message}\n  Fix: {finding.advice}")
     _say_rest(len(findings))
 

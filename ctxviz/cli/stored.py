@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ctxviz.analysis.amounts import counted, dollars
+from ctxviz.analysis.amounts import counted, dollars, percent
 from ctxviz.cli.options import AsJson, Model, Scheduler
 from ctxviz.cli.terminal import BAD_INPUT, inert, print_json, print_table, progress_bar, say
 from ctxviz.errors import CtxvizError, with_formats_once
@@ -219,6 +219,6 @@ def _cells(row: "SessionRow") -> list[object]:
         f"{row.calls:,}",
         marked(dollars(row.cost), row.cost_basis),
         marked(f"{row.peak:,}", row.peak_basis),
-        "unknown" if row.hit_rate is None else marked(f"{row.hit_rate:.0%}", row.hit_rate_basis),
+        "unknown" if row.hit_rate is None else marked(percent(row.hit_rate), row.hit_rate_basis),
         "unknown" if row.findings is None else row.findings,
     ]

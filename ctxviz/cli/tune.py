@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ctxviz.analysis.totals import Totals
-from ctxviz.analysis.wording import counted, dollars
+from ctxviz.analysis.wording import counted, dollars, percent
 from ctxviz.cli import options
 from ctxviz.cli.destinations import POLICY, Destination
 from ctxviz.cli.sources import sessions_or_paths
@@ -173,6 +173,6 @@ def _figures(totals: Totals) -> tuple[str, ...]:
         fault_range(totals),
         f"{totals.reuse_faults:,}",
         "unknown" if totals.blind_edits is None else f"{totals.blind_edits:,}",
-        f"{totals.user_text_lost:.1%}",
+        percent(totals.user_text_lost),
         f"{totals.overflow_calls:,}",
     )

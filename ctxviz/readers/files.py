@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -246,3 +246,29 @@ def _in_place(data: bytes | None, decoder: "msgspec.json.Decoder[Any]") -> list[
     with suppress(ValueError, RecursionError):
         return [decoder.decode(data)] if data else []
     return []
+
+
+class Origins:
+    """For a reader that gathers records before it handles them, so that a warning names the right line."""
+
+    def __init__(self, file: LogFile) -> None:
+        self._file = file
+        self._places: dict[int, tuple[LogFile, int]] = {}
+
+    def note(self, file: LogFile, records: Iterable[object]) -> None:
+        """They are, or are parts of, that file's latest record."""
+        self._places |= dict.fromkeys(map(id, records), (file, file.line))
+
+    def read(self, file: LogFile) -> list[Any]:
+        """All its records. Those that are arrays have their items noted."""
+        records = []
+        for record in file.records():
+            self.note(file, record if isinstance(record, list) else [record])
+            records.append(record)
+        return records
+
+    def file_at(self, record: object) -> LogFile:
+        """Its file, set back to its line."""
+        file, line = self._places.get(id(record), (self._file, self._file.line))
+        file.line = line
+        return file

@@ -70,7 +70,7 @@ def findings_by_session(whole: Replay, members: Sequence[Member]) -> list[tuple[
 def sessions_table(members: Sequence[Member], name: Callable[[str], str] = str) -> Table[Member]:
     def row(member: Member) -> Sequence[Any]:
         totals = member.replay.totals
-        figures = {figure.label: figure.text for figure in headline_figures(totals, "")}
+        figures = {figure.label: figure.text for figure in headline_figures(member.replay)}
         texts = (figures[label] if totals.calls else None for label in _HEADINGS)
         shared = [member.shared_calls] * has_forks
         n_findings = len(session_findings(member.replay))

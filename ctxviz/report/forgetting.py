@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ctxviz.analysis.faults import Fault
-from ctxviz.analysis.forgetting import File, Forgetting, Instruction, forgotten_at, worst_removal
+from ctxviz.analysis.forgetting import File, Forgetting, Instruction
 from ctxviz.analysis.retention import KEPT_SHARE, PARTLY_KEPT_SHARE
 from ctxviz.analysis.wording import REASONS, counted, last_part, name_calls, short_tokens
-from ctxviz.model import Kind, Timeline
+from ctxviz.model import Kind
 from ctxviz.report.tables import COUNT, Column, Table
 
 HOW_JUDGED = (
@@ -36,23 +36,6 @@ class Need(NamedTuple):
     @property
     def when(self) -> str:
         return f"{'edited' if self.first.kind == 'blind_edit' else 'used'} at {name_calls(self.calls)}"
-
-
-def worst_forgetting_sentence(timeline: Timeline) -> str:
-    """One sentence on the removal that mattered most, or none if nothing was evicted."""
-    if (call := worst_removal(timeline)) is None:
-        return ""
-    gone = forgotten_at(timeline, call)
-    n_lost = sum(each.match.fate == "lost" for each in gone.instructions)
-    parts = [f"lost {n_lost:,} of your {counted(len(gone.instructions), 'instruction')}"] * (n_lost > 0)
-    files = [file for file in gone.files if file.fate != "attached again"]
-    parts.append(f"dropped {counted(len(files), 'file') if files else counted(len(gone.dropped), 'block')}")
-    needed = counted(len(gone.fault_calls), "later call") if gone.faults else "no later call"
-    could = "may have " if gone.faults and not any(fault.is_certain for fault in gone.faults) else ""
-    return (
-        f"The {noun_for(gone)} at call {call + 1:,} {' and '.join(parts)}; "
-        f"{needed} {could}missed something that it took (estimated)."
-    )
 
 
 def noun_for(gone: Forgetting) -> str:

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctxviz.analysis.breaks import CacheBreak, find_breaks
+from ctxviz.analysis.breaks import CacheBreak
+from ctxviz.analysis.cache import reported_hit_rate
 from ctxviz.analysis.call_figures import CALL_FIGURES, listed_figures
 from ctxviz.analysis.promise import Promise, promise_of
 from ctxviz.analysis.run import Replay, Run
 from ctxviz.analysis.shares import Shares, is_billed, session_shares
 from ctxviz.analysis.totals import Totals
+from ctxviz.facts.names import thread_titles
 from ctxviz.model import INPUT_SLOTS, Slot, Usage
 from ctxviz.providers import thread_window
 from ctxviz.report.folder import Member, findings_by_session
+from ctxviz.report.sides import Side
 from ctxviz.report.verdicts import SAME_AGENT
 
 Json = dict[str, Any]
@@ -32,7 +35,10 @@ def report_data(replay: Replay, members: Sequence[Member] = ()) -> Json:
         **_sums(replay),
         **({"promise": _promise(promise)} if (promise := promise_of(replay.threads)) else {}),
         **({"sessions": list(map(_member, members))} if members else {}),
-        "threads": [owners.get(run, {}) | _thread(run) for run in replay.threads],
+        "threads": [
+            owners.get(run, {}) | _thread(run, title)
+            for run, title in zip(replay.threads, thread_titles(session), strict=True)
+        ],
         "findings": [
             finding.quoting() | ({"session": name} if members else {})
             for name, finding in findings_by_session(replay, members)
@@ -58,6 +64,7 @@ def _sums(replay: Replay) -> Json:
     return {
         "totals": _totals(replay.totals),
         "recorded_totals": _totals(replay.baseline.totals),
+        "reported_cache_hit_rate": reported_hit_rate(replay.session.threads),
         "cost_by_tool": _shares(session_shares(replay, "tool")),
         "cost_by_file": _shares(session_shares(replay, "file")),
     }
@@ -98,10 +105,11 @@ def _promise(promise: Promise) -> Json:
     return promise._asdict() | {"gap": promise.gap, "basis": basis}
 
 
-def _thread(run: Run) -> Json:
+def _thread(run: Run, title: str) -> Json:
     effective = run.budget.effective(int(run.timeline.slot_tokens[:, Slot.SYSTEM].max()))
     return {
         "name": run.thread.name,
+        "title": title,
         "role": run.thread.role,
         "window": run.budget.window,
         "window_basis": "given" if run.policy.window else thread_window(run.thread).basis,
@@ -114,11 +122,7 @@ def _thread(run: Run) -> Json:
 
 def _calls(run: Run) -> list[Json]:
     timeline = run.timeline
-    breaks = {
-        found.call: break_data(found)
-        for found in find_breaks(timeline, run.assumptions)
-        if not found.is_minor
-    }
+    breaks = {found.call: break_data(found) for found in Side("", run).major_breaks}
     columns = {figure.name: figure.values(run) for figure in listed_figures()}
     return [
         {

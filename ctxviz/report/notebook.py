@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ctxviz.analysis.call_figures import size_basis
 from ctxviz.analysis.run import Replay, Run, replay
 from ctxviz.analysis.wording import counted, short_tokens
+from ctxviz.facts.names import thread_titles
 from ctxviz.model import INPUT_SLOTS, Session
 from ctxviz.report.charts.style import HARM, SLOT_COLOURS
 from ctxviz.report.masking import Mask, masked, masker_of, spelled_out
-from ctxviz.report.sides import Side
+from ctxviz.report.sides import Side, replays_by_side
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.tables import COUNT, TEXT, Column, Table, cell_text
-from ctxviz.report.verdicts import SAME_AGENT, billed, session_verdict, what_ifs_in_words
+from ctxviz.report.verdicts import SAME_AGENT, as_reported, session_verdict, what_ifs_in_words
 
 _MOST_POINTS, _MOST_WARNINGS = 160, 3
 _LEFT, _TOP, _WIDTH, _HEIGHT = 44, 14, 630, 130
@@ -80,9 +80,7 @@ def replay_html(result: Replay) -> str:
     what_if = what_ifs_in_words(result.assumptions)
     output.add(f"{session.name}: {size}; policy {result.policy.name}{what_if and f', {what_if}'}", "title")
     output.add(session_verdict(result))
-    sides = {"Recorded": headline_figures(result.baseline.totals, size_basis(*session.threads))}
-    if not result.policy.as_recorded:
-        sides["Replayed"] = headline_figures(result.totals, "modelled")
+    sides = {name: headline_figures(each) for name, each in replays_by_side(result).items()}
     columns = [Column(""), *(c for side in sides for c in (Column(side, COUNT), Column("")))]
     rows = [
         (figures[0].label, *(cell for figure in figures for cell in (figure.text, figure.basis)))
@@ -90,11 +88,11 @@ def replay_html(result: Replay) -> str:
     ]
     output.table(Table("", columns, rows, tuple))
     longest = max(range(len(result.threads)), key=lambda index: result.threads[index].timeline.n_calls)
-    thread = f", in the longest thread ({session.threads[longest].name})" if len(result.threads) > 1 else ""
+    thread = f", in the longest thread ({thread_titles(session)[longest]})" if len(result.threads) > 1 else ""
     output.add(f"Prompt tokens at each call, by slot (estimated){thread}", "note")
     output.chart(result.threads[longest], result.baseline.threads[longest])
     assumes = "" if result.policy.as_recorded else f" {SAME_AGENT}"
-    output.add(f"Billed, from reported usage: {billed(result.totals)}.{assumes}", "note")
+    output.add(as_reported(result) + assumes, "note")
     warnings = result.warnings
     for warning in warnings[:_MOST_WARNINGS]:
         output.add(f"Warning: {warning}", "note")

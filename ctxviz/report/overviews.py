@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ctxviz.analysis.amounts import PARTS, counted, dollars, short_tokens
-from ctxviz.analysis.overview import Overview, SubjectRow, Sums
+from ctxviz.analysis.amounts import PARTS, counted, dollars, percent, short_tokens
+from ctxviz.analysis.overview import SMALL_LOSSES, Cause, Overview, SubjectRow, Sums
 
 MOST_SUBJECTS = 20
 MOST_ACTIONS = 3
 ADVICE_NOTE = "advice"
 """The name under which the store keeps its `TopAdvice`."""
 ESTIMATED_SPLIT = "How the cost divides is estimated: each block pays its share of every call that sent it."
+_BREAKS_COLUMN = "Breaks, with minor losses, are a part of the cost."
 ADVICE_SCOPE = "Advice is weighed on all the sessions, whatever the period."
 
 
@@ -73,9 +74,9 @@ def rows_table(overview: Overview, name: Callable[[str], str] = str) -> TextTabl
 
 def table_note(overview: Overview) -> str:
     if overview.by in ("tool", "file"):
-        return ESTIMATED_SPLIT
+        return f"{ESTIMATED_SPLIT} {_BREAKS_COLUMN}"
     days = "Days are in local time. " * (overview.by == "day")
-    return f"{days}Tokens are as reported. Breaks are a part of the cost. ~ is modelled, in whole or in part."
+    return f"{days}Tokens are as reported. {_BREAKS_COLUMN} ~ is modelled, in whole or in part."
 
 
 def parts_table(overview: Overview) -> TextTable:
@@ -91,17 +92,26 @@ def breaks_verdict(overview: Overview) -> str:
         return "No cache break was found."
     if overview.breaks_usd is None:
         return f"{counted(n_breaks, 'cache break')}, at no known cost."
-    cost = f"{dollars(overview.breaks_usd)} of that ({share(overview.breaks_usd, overview)})"
-    return f"{counted(n_breaks, 'cache break')} cost {cost}, by paying again for what had been cached."
+    usd = sum(cause.cost_usd or 0 for cause in overview.causes if cause.breaks)
+    minor = sum(cause.cost_usd or 0 for cause in overview.causes if not cause.breaks)
+    cost = f"{dollars(usd)} of that ({share(usd, overview)})"
+    rest = f" Minor losses bring that to {dollars(overview.breaks_usd)}." if minor else ""
+    return f"{counted(n_breaks, 'cache break')} cost {cost}, by paying again for what had been cached.{rest}"
 
 
 def causes_table(overview: Overview) -> TextTable:
-    rows = [[c.key.replace("_", " "), f"{c.breaks:,}", dollars(c.cost_usd)] for c in overview.causes]
+    rows = [
+        [cause_name(c), f"{c.breaks:,}" if c.breaks else "–", dollars(c.cost_usd)] for c in overview.causes
+    ]
     return TextTable(["Cause", "Breaks", "Cost"], rows if any(c.breaks for c in overview.causes) else [])
 
 
+def cause_name(cause: Cause) -> str:
+    return "(minor losses)" if cause.key == SMALL_LOSSES else cause.key.replace("_", " ")
+
+
 def share(usd: float | None, overview: Overview) -> str:
-    return "–" if usd is None or not overview.cost_usd else f"{usd / overview.cost_usd:.0%}"
+    return "–" if usd is None or not overview.cost_usd else percent(usd / overview.cost_usd)
 
 
 def _tokens(sums: Sums) -> dict[str, Any]:

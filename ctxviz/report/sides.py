@@ -7,8 +7,10 @@ import numpy as np
 from ctxviz.analysis.breaks import CacheBreak, find_breaks
 from ctxviz.analysis.cache import reported_cache
 from ctxviz.analysis.call_figures import size_basis
-from ctxviz.analysis.run import Run
+from ctxviz.analysis.run import Replay, Run
 from ctxviz.model import Ints
+
+_NAMES = ("Recorded", "Replayed")
 
 
 class Side(NamedTuple):
@@ -42,14 +44,24 @@ class Side(NamedTuple):
         return find_breaks(self.run.timeline, self.run.assumptions)
 
     @property
+    def major_breaks(self) -> list[CacheBreak]:
+        """Those that are counted wherever a number of breaks is given."""
+        return [found for found in self.breaks if not found.is_minor]
+
+    @property
     def lost_tokens(self) -> Ints:
-        """Per call: what a break rewrote, unless it was a tiny one."""
+        """Per call: what a break rewrote, unless it was a minor one."""
         lost = np.zeros(self.run.timeline.n_calls, np.int64)
-        for found in self.breaks:
-            lost[found.call] = 0 if found.is_minor else found.lost_tokens
+        for found in self.major_breaks:
+            lost[found.call] = found.lost_tokens
         return lost
 
 
-def sides_of(recorded: Run, replayed: Run) -> list[Side]:
-    """The replay is left out if it is the recording."""
-    return [Side("Recorded", recorded), Side("Replayed", replayed)][: 1 if replayed.policy.as_recorded else 2]
+def sides_of(*runs: Run) -> list[Side]:
+    """Of a recording, and of its replay if one is given."""
+    return list(map(Side, _NAMES, runs))
+
+
+def replays_by_side(result: Replay) -> dict[str, Replay]:
+    """The same for a whole session. The replay is left out if it is the recording."""
+    return dict(zip(_NAMES, dict.fromkeys((result.baseline, result)), strict=False))

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ctxviz.analysis.amounts import amount_of
+from ctxviz.analysis.call_figures import size_basis
 from ctxviz.analysis.findings import Finding, Section
 from ctxviz.analysis.health import Isolation, LoadLevel
+from ctxviz.analysis.run import Replay
 from ctxviz.analysis.totals import Totals
-from ctxviz.analysis.wording import dollars, short_tokens
+from ctxviz.analysis.wording import percent, short_tokens
 from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, Column, Table
 from ctxviz.report.verdicts import cost_change, fault_range
 
@@ -32,25 +35,31 @@ class Figure(NamedTuple):
     """Whether more is better."""
 
 
-def headline_figures(totals: Totals, size_basis: str) -> list[Figure]:
+def headline_figures(result: Replay) -> list[Figure]:
+    totals, peak_basis = result.totals, _peak_basis(result)
     is_priced = totals.modelled_cost_usd is not None
-    cost = dollars(totals.modelled_cost_usd) if is_priced else f"{short_tokens(totals.relative_cost)} tok"
-    evictions = "modelled" if size_basis == "modelled" else "reported"
+    cost = amount_of(totals.modelled_cost_usd if is_priced else totals.relative_cost, is_priced=is_priced)
+    evictions = "modelled" if peak_basis == "modelled" else "reported"
     peak, hit_rate, lost = totals.peak_prompt_tokens, totals.cache_hit_rate, totals.user_text_lost
     return [
-        Figure("Peak context", short_tokens(peak), peak, size_basis, "The largest prompt, in tokens."),
+        Figure("Peak context", short_tokens(peak), peak, peak_basis, "The largest prompt, in tokens."),
         Figure("Cost", cost, totals.comparable_cost, "modelled", _COST_HELP if is_priced else _NO_PRICE_HELP),
-        Figure("Cache hit rate", f"{hit_rate:.0%}", hit_rate, "modelled", _HIT_RATE_HELP, is_good=True),
+        Figure("Cache hit rate", percent(hit_rate), hit_rate, "modelled", _HIT_RATE_HELP, is_good=True),
         Figure("Evictions", f"{totals.evictions:,}", totals.evictions, evictions, _EVICTIONS_HELP),
         Figure("Fault calls", fault_range(totals), totals.fault_calls, "estimated", _FAULTS_HELP),
-        Figure(
-            "User text lost",
-            f"{lost:.0%}" if not 0 < lost < 0.005 else "<1%",
-            lost,
-            "estimated",
-            _USER_TEXT_HELP,
-        ),
+        Figure("User text lost", percent(lost), lost, "estimated", _USER_TEXT_HELP),
     ]
+
+
+def _peak_basis(result: Replay) -> str:
+    """That of the one call that had the largest prompt."""
+    if not (
+        result.policy.as_recorded and result.threads and all(r.timeline.is_recording for r in result.threads)
+    ):
+        return "modelled"
+    run = max(result.threads, key=lambda run: run.timeline.peak)
+    call = int(run.timeline.prompt_tokens.argmax())
+    return size_basis(run.thread, calls=slice(call, call + 1))
 
 
 def policies_table(policies: Sequence[tuple[str, Totals]], recorded: Totals) -> Table[tuple[str, Totals]]:
@@ -110,8 +119,8 @@ def isolation_table(agents: Sequence[Isolation]) -> Table[Isolation]:
         Column("Tokens read", COUNT, "Estimated."),
         Column("Returned", COUNT, "Estimated."),
         Column("Kept out", COUNT, "Estimated: what it read and the main window never held."),
-        Column("Carrying saved", DOLLARS, "Modelled: what the main thread would have paid to carry that."),
-        Column("Its own cost", DOLLARS, "Modelled."),
+        Column("Carrying saved (modelled)", DOLLARS, "What the main thread would have paid to carry that."),
+        Column("Its cost (modelled)", DOLLARS),
     ]
     return Table("sub-agents", columns, agents, tuple)
 

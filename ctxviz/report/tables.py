@@ -13,7 +13,7 @@ from ctxviz.analysis.call_figures import listed_figures
 from ctxviz.analysis.faults import CompactionLoss, Fault, compaction_losses, list_faults
 from ctxviz.analysis.positions import Track
 from ctxviz.analysis.run import Run
-from ctxviz.analysis.wording import REASONS, dollars, last_part
+from ctxviz.analysis.wording import REASONS, dollars, last_part, percent
 from ctxviz.facts.labels import label_of
 from ctxviz.model import Flags, Form, Kind, Thread, Timeline
 from ctxviz.report.masking import Mask, masked, masked_data
@@ -66,7 +66,7 @@ def cell_text(cell: Any, unit: str) -> str:
         return str(cell)
     if unit == FLAG:
         return "yes" if cell else "no"
-    return dollars(cell) if unit == DOLLARS else f"{cell:.0%}" if unit == PERCENT else f"{cell:,.0f}"
+    return dollars(cell) if unit == DOLLARS else percent(cell) if unit == PERCENT else f"{cell:,.0f}"
 
 
 def _as_text(cell: Any) -> Any:
@@ -223,7 +223,7 @@ def breaks_table(side: Side, *, with_minor: bool = False) -> Table[CacheBreak]:
         Column("Extra cost", DOLLARS, "What those tokens cost beyond a cache read."),
         Column("Figures are"),
     ]
-    breaks = [found for found in side.breaks if with_minor or not found.is_minor]
+    breaks = side.breaks if with_minor else side.major_breaks
     return Table("cache-breaks", columns, breaks, row, lambda found: (found.call, -1))
 
 
@@ -243,7 +243,8 @@ def costliest_table(
         Column("First call", COUNT),
         Column("Calls", COUNT, "How many carried it."),
     ]
-    columns += [Column(heading, unit) for heading in ("Cost", "New input", "Carrying", "Breaks")]
+    columns += [Column(heading, unit) for heading in ("Cost", "New input", "Carrying")]
+    columns.append(Column("Breaks", unit, "What cache breaks added, minor losses included."))
     source = bill.timeline.source
     return Table(
         "costliest-blocks",

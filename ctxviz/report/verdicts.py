@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ctxviz.analysis.assumptions import Assumptions
+from ctxviz.analysis.cache import reported_hit_rate
 from ctxviz.analysis.cost import is_in_total
 from ctxviz.analysis.promise import promise_of
 from ctxviz.analysis.run import Replay, Run
 from ctxviz.analysis.totals import Totals
-from ctxviz.analysis.wording import counted, dollars, duration
+from ctxviz.analysis.wording import counted, dollars, duration, percent
 from ctxviz.engine import Policy
 
 SAME_AGENT = (
@@ -28,6 +29,22 @@ def billed(totals: Totals) -> str:
     """The billed cost, never without what it leaves out."""
     amount = dollars(totals.billed_cost_usd)
     return f"{amount} ({gap})" if (gap := left_out_of_bill(totals)) else amount
+
+
+def reported_hits(result: Replay) -> str:
+    """The provider's own cache hit rate, over the calls that report a read."""
+    rate = reported_hit_rate(result.session.threads)
+    return "unknown" if rate is None else percent(rate)
+
+
+def as_reported(result: Replay, stress: str = "") -> str:
+    """A sentence to stand under modelled figures, if the log has usage. `stress` is put around the bill."""
+    parts = []
+    if result.totals.billed_cost_usd is not None:
+        parts.append(f"Billed, from reported usage: {stress}{billed(result.totals)}{stress}.")
+    if (hits := reported_hits(result)) != "unknown":
+        parts.append(f"Reported cache hit rate: {hits}.")
+    return " ".join(parts)
 
 
 def stated_by_log(totals: Totals) -> str:
@@ -124,8 +141,8 @@ def verdict(recorded: Totals, replayed: Totals, policy: Policy, window: int) -> 
     if policy.as_recorded:
         is_billed = recorded.billed_cost_usd is not None
         return (
-            f"As recorded, the prompt peaked at {replayed.peak_prompt_tokens / window:.0%} of a {size}, the "
-            f"{'billed' if is_billed else 'modelled'} cost is "
+            f"As recorded, the prompt peaked at {percent(replayed.peak_prompt_tokens / window)} of a {size}, "
+            f"the {'billed' if is_billed else 'modelled'} cost is "
             f"{dollars(recorded.billed_cost_usd if is_billed else recorded.modelled_cost_usd)}, "
             f"and {_loss(recorded)}."
         )
@@ -133,7 +150,7 @@ def verdict(recorded: Totals, replayed: Totals, policy: Policy, window: int) -> 
     cost = (
         "about the same as"
         if abs(change) < 0.005
-        else f"{abs(change):.0%} {'more' if change > 0 else 'less'} than"
+        else f"{percent(abs(change))} {'more' if change > 0 else 'less'} than"
     )
     if not replayed.evictions:
         loss = "evicts nothing" + (

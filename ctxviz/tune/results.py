@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from ctxviz.analysis.totals import Totals
-from ctxviz.analysis.wording import counted, dollars, short_tokens
+from ctxviz.analysis.wording import counted, dollars, percent, short_tokens
 from ctxviz.engine import Policy
 from ctxviz.engine.stages import Evict
 from ctxviz.engine.stages.base import Stage
@@ -223,7 +223,9 @@ def _stage_text(stage: Stage) -> str:
 
 def _against(totals: Totals, beat: Totals) -> str:
     change = cost_change(beat, totals)
-    cost = f"{abs(change):.1%} {'more' if change > 0 else 'less'}" if abs(change) >= 0.0005 else "the same"
+    cost = (
+        f"{percent(abs(change))} {'more' if change > 0 else 'less'}" if abs(change) >= 0.0005 else "the same"
+    )
     return (
         f"{counted(totals.fault_calls, 'fault call')} against {beat.fault_calls:,}, at {cost} modelled cost"
     )

@@ -6,7 +6,7 @@ Labels, captions and alerts are Markdown, where an image would be fetched. Log t
 
 import re
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from secrets import token_hex
@@ -25,7 +25,7 @@ from ctxviz.analysis.wording import counted
 from ctxviz.report.charts.style import Spec
 from ctxviz.report.masking import masked, masker_of
 from ctxviz.report.summaries import Figure
-from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, TEXT, Column, Table
+from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, TEXT, Column, Table, cell_text
 from ctxviz.ui.echoes import Echoes
 from ctxviz.ui.state import State, current_state, unless_deleted
 
@@ -34,7 +34,6 @@ Value = TypeVar("Value")
 _PAGE_ROWS = 500
 _HEADER_HEIGHT, _ROW_HEIGHT = 35, 28
 _MOST_NOTICES = 4
-_FORMATS = {COUNT: "%,d", DOLLARS: "$%,.2f", PERCENT: "percent"}
 _CHART_CONFIG = {"displayModeBar": False}
 # Once more after a pause, since charts that are still being drawn push the element down.
 _SCROLL = """<script>/* {mark} */
@@ -171,12 +170,7 @@ def table(
     page = place.page_for(focus // _PAGE_ROWS + 1, n_pages)
     items = content.items[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS]
     cells = list(zip(*map(content.row, items), strict=True)) or [()] * len(content.columns)
-    data = pa.table(
-        {
-            column.heading: _array(column, values)
-            for column, values in zip(content.columns, cells, strict=True)
-        }
-    )
+    data = _frame(content.columns, cells)
     key = f"{content.name}-table"
 
     def picked() -> None:
@@ -195,9 +189,7 @@ def table(
         hide_index=True,
         height=_HEADER_HEIGHT + _ROW_HEIGHT * max(min(len(items), rows), 1),
         row_height=_ROW_HEIGHT,
-        column_config={
-            c.heading: _configured(c, values) for c, values in zip(content.columns, cells, strict=True)
-        },
+        column_config={column.heading: _configured(column) for column in content.columns},
         on_select=picked if on_pick or content.evidence else "ignore",
         selection_mode="single-cell",
         placeholder="–",
@@ -249,22 +241,26 @@ class _ReadyFigure(go.Figure):  # type: ignore[misc]
         return {"data": traces, "layout": self._spec["layout"] | {"template": {}}}
 
 
-def _array(column: Column, values: tuple[Any, ...]) -> Any:
-    if column.unit == PERCENT:  # The table would cut 17.9% to 17%.
-        values = tuple(value and round(value, 2) for value in values)
+def _frame(columns: Sequence[Column], cells: Sequence[Sequence[Any]]) -> Any:
+    """Figures stay numbers, and so sort as numbers, but read as `cell_text` gives them."""
+    data = pa.table({c.heading: _array(c, values) for c, values in zip(columns, cells, strict=True)})
+    # A column's own format has one number of places for all its rows. Only a Styler words each cell.
+    texts = {c.heading: partial(cell_text, unit=c.unit) for c in columns if c.unit in (DOLLARS, PERCENT)}
+    return data.to_pandas().style.format(texts, na_rep="–") if texts else data
+
+
+def _array(column: Column, values: Sequence[Any]) -> Any:
+    if column.unit == COUNT:  # The table would cut 17.9 to 17.
+        values = [value and round(value, 0) for value in values]
     return pa.array(values, pa.string() if column.unit == TEXT else pa.float64())
 
 
-def _configured(column: Column, values: tuple[Any, ...]) -> Any:
+def _configured(column: Column) -> Any:
     if column.unit == TEXT:
         return st.column_config.TextColumn(help=column.help or None, width=column.pixels)
-    is_small_change = column.unit == DOLLARS and max(filter(None, values), default=0) < 1
+    number_format = "%,d" if column.unit == COUNT else None
     return st.column_config.NumberColumn(
-        column.label,
-        help=column.help or None,
-        width=column.pixels,
-        format="$%.4f" if is_small_change else _FORMATS[column.unit],
-        step=0.01 if column.unit == PERCENT else None,
+        column.label, help=column.help or None, width=column.pixels, format=number_format
     )
 
 

@@ -5,19 +5,18 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ctxviz.analysis.call_figures import size_basis, sum_known
+from ctxviz.analysis.call_figures import size_basis
 from ctxviz.analysis.contents import kinds_at
 from ctxviz.analysis.findings import session_findings
 from ctxviz.analysis.run import Run
-from ctxviz.analysis.wording import counted, dollars, short_tokens
+from ctxviz.analysis.wording import counted, dollars, percent, short_tokens
 from ctxviz.model import Slot
 from ctxviz.report.charts.style import KIND_COLOURS
-from ctxviz.report.sides import Side
+from ctxviz.report.costs import breaks_in_words, session_breaks, session_cost
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.verdicts import (
-    billed,
+    as_reported,
     fault_range,
-    left_out_of_bill,
     promised_beside_billed,
     session_verdict,
     what_ifs_in_words,
@@ -88,9 +87,8 @@ def show_replay(scene: Scene) -> None:
             sentence = prose(session_verdict(replay))
             st.markdown(f"{literal(replay.policy.name)} **{sentence}**", width="stretch")
             st.button("Close the replay", icon=":material/close:", on_click=state.close_replay)
-    recorded = headline_figures(scene.recording.totals, size_basis(*scene.session.threads))
     with st.container(horizontal=True, border=True, key="figures"):
-        for before, after in zip(recorded, headline_figures(replay.totals, "modelled"), strict=True):
+        for before, after in zip(headline_figures(scene.recording), headline_figures(replay), strict=True):
             show_change(before, after, ("recorded", "replayed"), is_judged=replay.totals.can_run)
     st.caption(_replay_notes(scene))
     is_idle = state.policy.stages and not state.is_trying and not replay.totals.evictions
@@ -116,23 +114,7 @@ def _link(label: str, state: State, view: str) -> None:
 
 def _show_cost(scene: Scene) -> None:
     state, totals = scene.state, scene.recording.totals
-    size = counted(totals.calls, "call")
-    if len(scene.session.threads) > 1:
-        size += f" in {len(scene.session.threads):,} threads"
-    if totals.billed_cost_usd is not None:
-        answer = dollars(totals.billed_cost_usd)
-        gap = f" It {gap}." if (gap := left_out_of_bill(totals)) else ""
-        detail = f"{size}. Reported usage, at {scene.recording.price_basis}.{gap}"
-    elif totals.modelled_cost_usd is not None:
-        answer, detail = dollars(totals.modelled_cost_usd), f"{size}. Modelled, since the log has no usage."
-    else:
-        answer = "No price is known"
-        detail = f"{size}, worth {short_tokens(totals.relative_cost)} input tokens (modelled)."
-    if what_ifs := what_ifs_in_words(state.assumptions, literal):
-        detail += f" **{dollars(totals.modelled_cost_usd)}** (modelled) {what_ifs}."
-    if totals.stated_cost_usd is not None and dollars(totals.stated_cost_usd) != answer:
-        detail += f" The log itself says {dollars(totals.stated_cost_usd)}."
-    _answer(answer, detail)
+    _answer(*session_cost(scene.recording, literal, "**"))
     if totals.unpriced_calls:
         st.button(
             "Set a price", type="tertiary", icon=":material/sell:", on_click=_open_prices, args=(state,)
@@ -153,7 +135,7 @@ def _show_contents(scene: Scene) -> None:
     whose = "this thread's" if len(scene.session.threads) > 1 else "the"
     basis = size_basis(scene.thread, calls=slice(peak, peak + 1))
     shares = (
-        f':color[■]{{foreground="{KIND_COLOURS[each.kind]}"}} {each.tokens / tokens:.0%} {each.name}'
+        f':color[■]{{foreground="{KIND_COLOURS[each.kind]}"}} {percent(each.tokens / tokens)} {each.name}'
         for each in kinds
         if each.tokens >= tokens / 100 > 0
     )
@@ -167,15 +149,14 @@ def _show_troubles(scene: Scene) -> None:
     """The worst finding leads. Losses and cache breaks are named even if no rule has a fix for them."""
     recording, state, totals = scene.recording, scene.state, scene.recording.totals
     findings = session_findings(recording)
-    breaks = [each for run in recording.threads for each in Side("Recorded", run).breaks if not each.is_minor]
+    breaks = session_breaks(recording)
     lines = []
     if findings and findings[0].usd:
-        lines.append(f"It cost **{dollars(findings[0].usd)}** ({findings[0].basis}).")
+        worst, n_threads = findings[0], len(recording.threads)
+        where = f" in {1 + len(worst.other_threads):,} of {n_threads:,} threads" * (n_threads > 1)
+        lines.append(f"It cost **{dollars(worst.usd)}** ({worst.basis}){where}.")
     elif breaks:
-        basis = "reported" if all(each.is_reported for each in breaks) else "modelled"
-        usd = sum_known(each.extra_usd for each in breaks)
-        cost = f" cost **{dollars(usd)}**" if usd else ""
-        lines.append(f"{counted(len(breaks), 'cache break')}{cost} ({basis}).")
+        lines.append(f"{breaks_in_words(breaks, '**')}.")
     if totals.fault_calls:
         calls = "call" if totals.fault_calls == 1 else "calls"
         lines.append(f"{fault_range(totals)} {calls} needed something that was removed (estimated).")
@@ -199,8 +180,7 @@ def _replay_notes(scene: Scene) -> str:
     notes = [f"{scope}Costs and hit rates are modelled, and losses estimated."]
     if what_ifs := what_ifs_in_words(scene.state.assumptions, literal):
         notes.append(f"**Both sides are {what_ifs}.**")
-    if totals.billed_cost_usd is not None:
-        notes.append(prose(f"Billed, from reported usage: **{billed(totals)}**."))
+    notes.append(prose(as_reported(scene.recording, "**")))
     if totals.unpriced_calls:
         notes.append(f"No price is known for {counted(totals.unpriced_calls, 'call')}.")
     return " ".join([*notes, "The agent is assumed to act the same."])

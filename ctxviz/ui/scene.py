@@ -16,7 +16,7 @@ from ctxviz.analysis.run import Replay, Run, as_recorded
 from ctxviz.engine import Policy, Ratios
 from ctxviz.model import Session, Thread, Timeline, memoized
 from ctxviz.providers.rules import HOUR
-from ctxviz.report.sides import Side
+from ctxviz.report.sides import Side, sides_of
 from ctxviz.ui.state import State
 
 Drawing = Iterator[None]
@@ -68,7 +68,17 @@ class Scene:
 
     @property
     def sides(self) -> list[Side]:
-        return [Side("Recorded", self.recorded), Side("Replayed", self.replayed)][: 1 + self.has_replay]
+        return sides_of(self.recorded, self.replayed)[: 1 + self.has_replay]
+
+    @property
+    def under_sidebar(self) -> Run:
+        """The open thread under the sidebar's policy. During a trial, `replayed` is another run."""
+        return run_of(self.thread, self.state.policy, self.state.assumptions)
+
+    @property
+    def in_thread(self) -> str:
+        """Words to follow a figure of the open thread, where the session's own would differ."""
+        return " in this thread" * (len(self.session.threads) > 1)
 
     def sides_in(self, thread: Thread) -> list[Side]:
         """The same sides, for any thread of the session."""

@@ -113,7 +113,7 @@ def _choose_policy(state: State, saved: dict[str, Policy], name: str) -> None:
 
 def _show_sliders(scene: Scene) -> None:
     state, budget = scene.state, budget_for(scene.thread, scene.state.policy)
-    effective = budget.effective(int(scene.replayed.timeline.slot_tokens[scene.call, Slot.SYSTEM]))
+    effective = budget.effective(int(scene.under_sidebar.timeline.slot_tokens[scene.call, Slot.SYSTEM]))
 
     def move(slot: Slot, share: int) -> None:
         state.edit_policy(ratios=state.policy.ratios.moved(slot, share))

@@ -60,7 +60,7 @@ def test_one_new_row_shows_everywhere(session, add_figure):
     rows = csv.DictReader(io.StringIO(calls_table(main).to_csv().decode("utf-8-sig")))
     assert [int(row["Square number (estimated)"]) for row in rows] == squares[0]
 
-    hover = slots_figure(sides_of(main, main), parts=split([main.timeline]))["data"][-1]
+    hover = slots_figure(sides_of(main), parts=split([main.timeline]))["data"][-1]
     assert "square number (estimated)" in hover["hovertemplate"]
 
     app = AppTest.from_file(ROOT / "app.py", default_timeout=60)

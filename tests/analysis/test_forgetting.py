@@ -10,7 +10,7 @@ from ctxviz.analysis.faults import compaction_losses, list_faults
 from ctxviz.analysis.forgetting import forgotten_at, removal_behind, removal_calls, worst_removal
 from ctxviz.analysis.retention import Summary
 from ctxviz.model import Block, Kind, Timeline
-from ctxviz.report.forgetting import forgetting_lines, what_happened, worst_forgetting_sentence
+from ctxviz.report.forgetting import forgetting_lines, what_happened
 from tests.analysis.agent_runs import Chat, prose
 from tests.facts.scripted import Script
 
@@ -107,11 +107,7 @@ def test_the_worst_removal_is_the_one_that_most_calls_ran_into():
     first, second = removal_calls(timeline)
     assert worst_removal(timeline) == second
     assert [removal_behind(timeline, call) for call in (0, first, second + 1)] == [None, first, second]
-    assert worst_forgetting_sentence(timeline) == (
-        f"The compaction at call {second + 1} dropped 1 file; "
-        "2 later calls missed something that it took (estimated)."
-    )
-    assert worst_forgetting_sentence(Timeline.recorded(told().finish())) == ""
+    assert worst_removal(Timeline.recorded(told().finish())) is None
 
 
 def test_losing_several_instructions_is_worse_than_one_fault():

@@ -16,7 +16,7 @@ from ctxviz.report.charts.evictions import evictions_figure
 from ctxviz.report.charts.over_calls import cache_figure, rot_figure, slots_figure
 from ctxviz.report.charts.positions import MAP_ROWS, map_calls, positions_figure, slot_map
 from ctxviz.report.charts.spending import bill_figure
-from ctxviz.report.sides import Side, sides_of
+from ctxviz.report.sides import Side, replays_by_side, sides_of
 from ctxviz.report.tables import Column, Table
 from tests.analysis.agent_runs import Chat
 
@@ -26,7 +26,7 @@ def sides():
     replay = ctxviz.replay(
         ctxviz.load(Path(__file__).parents[2] / "sample_sessions/scripted-coding-run.jsonl")
     )
-    return sides_of(replay.recorded.threads[0], replay.threads[0])
+    return sides_of(*(side.threads[0] for side in replays_by_side(replay).values()))
 
 
 def test_plotly_accepts_every_figure(sides):

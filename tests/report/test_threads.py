@@ -9,7 +9,8 @@ from msgspec import structs
 
 import ctxviz
 from ctxviz.model import Block, Kind, Session
-from ctxviz.report.charts.threads import MOST_LANES, axis_of, lanes_of, thread_costs, threads_figure
+from ctxviz.report.charts.threads import MOST_LANES, axis_of, lanes_of, threads_figure
+from ctxviz.report.costs import thread_costs
 from tests.analysis.sized import JUNE_2026, SONNET, Run
 
 

@@ -39,10 +39,6 @@ def joined(parts: Iterable[str | Text], separator: str) -> Text:
     return Text(*(separator.join(filter(None, (text[side] for text in texts))) for side in (0, 1)))
 
 
-def share(fraction: float) -> str:
-    return "under 1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
-
-
 Severity = Literal["low", "medium", "high"]
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

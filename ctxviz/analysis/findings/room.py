@@ -8,7 +8,7 @@ from ctxviz.analysis.findings.case import Case, costliest_first
 from ctxviz.analysis.findings.cures import addition, loading_on_use, trimming
 from ctxviz.analysis.findings.finding import Finding, worded
 from ctxviz.analysis.health.checks import FULL, LONG_PROMPT, cut_off_calls, is_window_known, refusals
-from ctxviz.analysis.wording import counted, name_calls, short_tokens
+from ctxviz.analysis.wording import counted, name_calls, percent, short_tokens
 from ctxviz.engine.stages import AnyStage, Evict, Pool, Shrink
 from ctxviz.model import Ints, Kind, Slot
 
@@ -97,7 +97,7 @@ def _fill(case: Case) -> Iterator[Finding]:
     text = worded(
         f"The window was over {FULL:.0%} full at {name_calls(full.tolist())}. At {name_calls([call])} the "
         "prompt took "
-        f"{case.peak / budget.window:.0%} and left {short_tokens(budget.window - case.peak)} tokens for "
+        f"{percent(case.peak / budget.window)} and left {short_tokens(budget.window - case.peak)} tokens for "
         "the reply",
         f", {short_tokens(eaten)} short of the reserve"
         if not case.timeline.is_recording and eaten > 0
@@ -219,7 +219,7 @@ def system_over_budget(case: Case) -> Iterator[Finding]:
     )
     text = (
         f"At {name_calls([call])} the system slot holds about {short_tokens(tokens)} tokens, "
-        f"{fraction:.0%} of the "
+        f"{percent(fraction)} of the "
         "window"
         + (f", against a share of {case.run.policy.ratios.system}%" if has_share else "")
         + (f" ({parts})." if parts else ".")

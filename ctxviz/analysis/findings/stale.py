@@ -9,10 +9,10 @@ import numpy as np
 
 from ctxviz.analysis.findings.case import MOST_EVIDENCE, Case, costliest_first
 from ctxviz.analysis.findings.cures import freshness
-from ctxviz.analysis.findings.finding import Finding, share, worded
+from ctxviz.analysis.findings.finding import Finding, worded
 from ctxviz.analysis.health.rot import Rotten, rot_over_time, rotten_spans, worst_rot
 from ctxviz.analysis.health.usage import final_ends
-from ctxviz.analysis.wording import counted, name_calls, short_tokens
+from ctxviz.analysis.wording import counted, name_calls, percent, short_tokens
 from ctxviz.model import Reason
 
 _FEWEST_TOKENS = 100
@@ -78,7 +78,7 @@ def context_rot(case: Case) -> Iterator[Finding]:
     }
     shares = ", ".join(f"{name} {short_tokens(tokens)}" for name, tokens in parts.items() if tokens)
     text = worded(
-        f"At {name_calls([call])}, {share(fraction)} of the prompt was obsolete (in tokens: {shares}). "
+        f"At {name_calls([call])}, {percent(fraction)} of the prompt was obsolete (in tokens: {shares}). "
         "Among it: ",
         case.examples(spans[:2]),
         ".",

@@ -8,7 +8,7 @@ import numpy as np
 from ctxviz.analysis.health.rot import rot_over_time, worst_rot
 from ctxviz.analysis.health.usage import DUMP_TOKENS, is_unlogged_prefix, sent_spans, whole_file_dumps
 from ctxviz.analysis.run import Run
-from ctxviz.analysis.wording import counted, file_name, name_calls, public_name, short_tokens
+from ctxviz.analysis.wording import counted, file_name, name_calls, percent, public_name, short_tokens
 from ctxviz.facts.labels import label_of
 from ctxviz.facts.needs import knows_reads
 from ctxviz.model import Event, Kind, Slot
@@ -75,7 +75,7 @@ def _budget(run: Run) -> _Verdict:
     status: Status = "fail" if prompts.max() > limit else "pass"
     is_dear = run.policy.as_recorded and LONG_PROMPT < prompts.max() <= FULL * window
     why = f" Past {short_tokens(LONG_PROMPT)}, every call is dear though it fits." * bool(is_dear)
-    return _Verdict(status, f"{peak}: {prompts.max() / window:.0%} of the window.{why}")
+    return _Verdict(status, f"{peak}: {percent(prompts.max() / window)} of the window.{why}")
 
 
 def _system(run: Run) -> _Verdict:
@@ -145,7 +145,7 @@ def _cleared(run: Run) -> _Verdict:
     return _Verdict(
         "fail" if is_bad else "pass",
         f"Stale reads, duplicates and failed attempts reached about {short_tokens(rot[worst])} tokens, "
-        f"{share:.0%} of the prompt, at {name_calls([worst])}.",
+        f"{percent(share)} of the prompt, at {name_calls([worst])}.",
     )
 
 

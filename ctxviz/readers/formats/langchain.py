@@ -6,7 +6,7 @@ from ctxviz.dialects.decoding import Json, as_object, as_text, first_of, objects
 from ctxviz.dialects.langchain import call_of, message_blocks, unwrap
 from ctxviz.model import Block, CallDraft, SessionDraft
 from ctxviz.readers.conversation import conversation_thread
-from ctxviz.readers.files import LogFile
+from ctxviz.readers.files import LogFile, Origins
 
 
 def matches(record: Any) -> bool:
@@ -19,10 +19,10 @@ def matches(record: Any) -> bool:
 def read(file: LogFile) -> SessionDraft:
     lists: list[list[Json]] = []
     loose: list[Json] = []
-    lines: dict[int, int] = {}
+    origins = Origins(file)
     for record in file.records():
         listed = _listed(record)
-        lines |= dict.fromkeys(map(id, listed or [record]), file.line)
+        origins.note(file, listed or [record])
         if listed is None:
             loose += objects_in([record])
         elif lists and listed[: len(lists[-1])] == lists[-1]:
@@ -32,7 +32,7 @@ def read(file: LogFile) -> SessionDraft:
             lists.append(listed)
     threads = []
     for number, listed in enumerate(filter(None, [loose, *lists]), 1):
-        messages, calls = _parse(listed, file, lines)
+        messages, calls = _parse(listed, origins)
         name = "main" if number == 1 else f"conversation {number}"
         threads.append(conversation_thread(messages, calls=calls, name=name))
     return SessionDraft(threads)
@@ -49,14 +49,11 @@ def _listed(record: Any) -> list[Json] | None:
     return objects_in(messages) if isinstance(messages, list) else None
 
 
-def _parse(
-    listed: list[Json], file: LogFile, lines: dict[int, int]
-) -> tuple[list[list[Block]], dict[int, CallDraft]]:
-    """`lines` has each message's line, by its `id()`."""
+def _parse(listed: list[Json], origins: Origins) -> tuple[list[list[Block]], dict[int, CallDraft]]:
     messages: list[list[Block]] = []
     calls: dict[int, CallDraft] = {}
     for message in listed:
-        file.line = lines[id(message)]
+        file = origins.file_at(message)
         fields = unwrap(message) or message
         if "role" not in fields:
             file.skip(as_text(message.get("type")))

@@ -1,17 +1,19 @@
 """Rows of plots over one call axis, with fewer points than calls and no peak or event lost."""
 
 from collections.abc import Sequence
-from itertools import count
 from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxviz.analysis.amounts import dollars
 from ctxviz.model import Floats, Ints
-from ctxviz.report.charts.style import NEUTRAL, Spec, faded, figure
+from ctxviz.report.charts.style import NEUTRAL, Spec, faded, figure, plain
 
 MAX_POINTS = 400
+IN_DOLLARS = "$"
+"""As a reading's format. No format of Plotly's rounds as `dollars` does, so these are sent as text."""
 
 _TITLE_HEIGHT, _AXIS_HEIGHT = 26, 28
 _LEGEND_LINE, _ABOVE_LEGEND = 28, 6
@@ -206,12 +208,20 @@ class CallChart:
 
     def _hover_trace(self, axis: str) -> Spec:
         calls = self.buckets.peak_calls(self._interest)
-        columns = count()
-        lines = [
-            f"{label}: " + " → ".join(f"%{{customdata[{next(columns)}]:{number_format}}}" for _ in sides)
-            for label, sides, number_format in self._readings
-        ]
-        readings = np.array([each[calls] for _, sides, _ in self._readings for each in sides], np.float64).T
+        lines: list[str] = []
+        numbers: list[NDArray[Any]] = []
+        amounts: list[list[str]] = []
+        for label, sides, number_format in self._readings:
+            if number_format == IN_DOLLARS:
+                lines += ["%{text}"] * (not amounts)
+                rows = np.array(sides)[:, calls].T.tolist()
+                amounts.append([f"{label}: {plain(' → '.join(map(dollars, row)))}" for row in rows])
+            else:
+                places = range(len(numbers), len(numbers) + len(sides))
+                lines.append(
+                    f"{label}: " + " → ".join(f"%{{customdata[{i}]:{number_format}}}" for i in places)
+                )
+                numbers += [each[calls] for each in sides]
         return {
             "type": "scatter",
             "name": "calls",
@@ -221,7 +231,8 @@ class CallChart:
             "mode": "markers",
             "marker": {"opacity": 0, "color": NEUTRAL},
             "showlegend": False,
-            "customdata": readings,
+            "customdata": np.array(numbers, np.float64).T,
+            "text": list(map("<br>".join, zip(*amounts, strict=True))),
             "hovertemplate": "<br>".join(["<b>Call %{x:,}</b>", *lines]) + "<extra></extra>",
         }
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctxviz.analysis.amounts import amount_of
 from ctxviz.analysis.totals import Totals
 from ctxviz.model import Floats, Slot
 from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, SLOT_COLOURS, Spec, faded, figure, plain
+from ctxviz.report.verdicts import fault_range
 
 _SIDES = {
     "top center": (0, 1),
@@ -93,7 +95,6 @@ def compared_groups(recorded: Named, yours: Named, others: list[Named]) -> list[
 def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
     """One trace per group, in order, so that a click's curve and point numbers name a policy."""
     is_priced = all(totals.compares_in_dollars for group in groups for _, totals in group.points)
-    cost = "%{x:$,.4~r}" if is_priced else "%{x:,.0f} input tokens"
     costs = [totals.comparable_cost for group in groups for _, totals in group.points]
     is_wide = 0 < 5 * min(costs) < max(costs)
     sides = iter(_label_sides(groups, np.log(costs) if is_wide else np.array(costs), height))
@@ -112,7 +113,8 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
             "line": {"shape": "hv", "color": group.colour},
             "marker": {"color": group.colour, "symbol": group.symbol, "size": group.size},
             "unselected": {"marker": {"opacity": 1}},
-            "hovertemplate": f"%{{text}}<br>{cost}, %{{y}} calls with a fault<extra></extra>",
+            "hovertext": [_hover(totals, is_priced) for _, totals in group.points],
+            "hovertemplate": "%{text}<br>%{hovertext}<extra></extra>",
         }
         for group in groups
     ]
@@ -129,6 +131,11 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
         hovermode="closest",
         dragmode="zoom",
     )
+
+
+def _hover(totals: Totals, is_priced: bool) -> str:
+    cost = amount_of(totals.comparable_cost, is_priced=is_priced)
+    return plain(f"{cost}, {fault_range(totals)} calls with a fault")
 
 
 def _label_sides(groups: Sequence[Group], x: Floats, height: int) -> list[str]:

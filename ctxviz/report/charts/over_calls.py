@@ -11,7 +11,7 @@ from ctxviz.analysis.run import Run
 from ctxviz.analysis.wording import short_tokens
 from ctxviz.engine.stages import Evict
 from ctxviz.model import INPUT_SLOTS, Ints, Slot
-from ctxviz.report.charts.call_chart import CallChart, Row, scales
+from ctxviz.report.charts.call_chart import IN_DOLLARS, CallChart, Row, scales
 from ctxviz.report.charts.style import (
     CACHED,
     HARM,
@@ -26,7 +26,7 @@ from ctxviz.report.charts.style import (
 from ctxviz.report.sides import Side
 
 SIDE_COLOURS = {"Recorded": RECORDED, "Replayed": REPLAYED}
-_HOVER_FORMATS = {"dollars": "$.4f", "percent": ".0%"}
+_HOVER_FORMATS = {"dollars": IN_DOLLARS, "percent": ".0%"}
 THE_REST = "the rest of the prompt"
 _STACK_HEIGHT, _STRIP_HEIGHT = 236, 36
 _HEADROOM = 3

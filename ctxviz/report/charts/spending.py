@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from ctxviz.analysis.amounts import amount_of
+from ctxviz.analysis.amounts import amount_of, dollars, percent
 from ctxviz.analysis.bill import Bill, PartCost
 from ctxviz.analysis.run import Run
 from ctxviz.report.charts.over_calls import lone_slots_figure
@@ -27,7 +27,8 @@ def bill_figure(bill: Bill, rows: Sequence[PartCost]) -> Spec:
         "x": costs,
         "y": places,
         "text": [
-            plain(f"{amount} · {cost / bill.total:.0%}") for amount, cost in zip(amounts, costs, strict=True)
+            plain(f"{amount} · {percent(cost / bill.total)}")
+            for amount, cost in zip(amounts, costs, strict=True)
         ],
         "textposition": "outside",
         "cliponaxis": False,
@@ -62,7 +63,8 @@ def cost_over_time_figure(days: Sequence[tuple[date, float, float]]) -> Spec:
             if costs[column]:
                 sums[_start_of(period, day).isoformat()] += costs[column]
         bars = {"type": "bar", "name": name, "x": list(sums), "y": list(sums.values())}
-        hover = f"The {period} of %{{x|%Y-%m-%d}}<br>%{{y:$,.2f}} {name}<extra></extra>"
+        hover = f"The {period} of %{{x|%Y-%m-%d}}<br>%{{hovertext}} {name}<extra></extra>"
+        bars["hovertext"] = [plain(dollars(usd)) for usd in sums.values()]
         width = 0.8 * _PERIOD_DAYS[period] * _DAY_MS
         if sums:
             traces.append(bars | {"marker": {"color": colour}, "width": width, "hovertemplate": hover})

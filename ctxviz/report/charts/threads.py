@@ -1,19 +1,15 @@
 """A session's threads on one axis of time, each in a lane under its name, calls and cost."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
-from ctxviz.analysis.amounts import amount_of
-from ctxviz.analysis.run import Replay, Run
-from ctxviz.analysis.shares import is_billed
-from ctxviz.analysis.wording import counted, duration, short_tokens
-from ctxviz.facts.names import thread_titles
+from ctxviz.analysis.wording import duration, short_tokens
 from ctxviz.model import Floats, Session, memoized
 from ctxviz.model.columns import call_times
 from ctxviz.report.charts.style import CACHED, NEUTRAL, Spec, faded, figure, plain
+from ctxviz.report.costs import ThreadCost, ThreadCosts
 from ctxviz.report.masking import shortened
 
 MOST_LANES = 12
@@ -25,37 +21,6 @@ _PLACES, _TARGETS, _TICKS = 400, 50, 6
 """Across a lane: how many places can mark a call, take a click, and bear a label."""
 _NAME_LENGTH = 70
 _LAST_SECOND = 2**33
-
-
-class ThreadCost(NamedTuple):
-    index_in_session: int
-    title: str
-    run: Run
-    cost: float | None
-    """None if it is unknown."""
-
-
-class ThreadCosts(NamedTuple):
-    rows: list[ThreadCost]
-    is_priced: bool
-    """If so, costs are dollars. If not, input-token equivalents."""
-    basis: str
-
-    def describe(self, rows: Sequence[ThreadCost]) -> str:
-        """Their calls and cost together."""
-        known = [row.cost for row in rows if row.cost is not None]
-        cost = amount_of(sum(known), is_priced=self.is_priced) if known else "cost unknown"
-        return f"{counted(sum(row.run.timeline.n_calls for row in rows), 'call')} · {cost}"
-
-
-def thread_costs(result: Replay) -> ThreadCosts:
-    """They add up to the session's cost: billed where it has one, and otherwise modelled."""
-    basis = "billed" if is_billed(result) else "modelled"
-    costs = [run.billed if basis == "billed" else run.cost for run in result.threads]
-    is_priced = any(cost.total is not None for cost in costs)
-    amounts = [cost.total if is_priced else cost.relative_total for cost in costs]
-    rows = zip(thread_titles(result.session), result.threads, amounts, strict=True)
-    return ThreadCosts([ThreadCost(index, *row) for index, row in enumerate(rows)], is_priced, basis)
 
 
 class Axis(NamedTuple):

@@ -3,25 +3,39 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctxviz.analysis.bill import split_bill
 from ctxviz.analysis.breaks import group_breaks
-from ctxviz.analysis.call_figures import size_basis
 from ctxviz.analysis.findings import session_findings
 from ctxviz.analysis.health import checklist
 from ctxviz.analysis.positions import CAVEAT, CITATION, tracked
 from ctxviz.analysis.run import Replay
+from ctxviz.analysis.shares import session_shares
 from ctxviz.analysis.wording import counted
 from ctxviz.report import tables
 from ctxviz.report.charts.evictions import evictions_figure
 from ctxviz.report.charts.over_calls import cache_figure, slots_figure
 from ctxviz.report.charts.positions import positions_figure
+from ctxviz.report.costs import (
+    breaks_in_words,
+    ranks_table,
+    session_breaks,
+    session_cost,
+    thread_bill,
+    thread_costs,
+    threads_table,
+)
 from ctxviz.report.folder import Member, sessions_note, sessions_table
 from ctxviz.report.page.disclosure import Disclosure
 from ctxviz.report.page.html import MOST_ROWS, Page
-from ctxviz.report.sides import Side, sides_of
+from ctxviz.report.sides import Side, replays_by_side, sides_of
 from ctxviz.report.summaries import headline_figures
 from ctxviz.report.tables import Column, Table
-from ctxviz.report.verdicts import SAME_AGENT, billed, promised_beside_billed, session_verdict, suppositions
+from ctxviz.report.verdicts import (
+    SAME_AGENT,
+    as_reported,
+    promised_beside_billed,
+    session_verdict,
+    suppositions,
+)
 
 _MOST_THREADS = 4
 _COSTLIEST = 10
@@ -36,20 +50,24 @@ def report_page(
     page = Page(f"ctxviz: {disclosure.log_name}", disclosure.mask)
     _add_headline(page, replay, disclosure)
     names = disclosure.session_names([member.name for member in members])
+    sides = replays_by_side(replay)
     if members:
         _add_sessions(page, replay, members, disclosure)
     else:
-        for side in dict.fromkeys((replay.baseline, replay)):
+        for side in sides.values():
             _add_findings(page, side, disclosure)
+    page.add("h2", "Where the cost went")
+    for name, side in sides.items():
+        _add_costs(page, name, side, disclosure)
     owners = {run.thread: f" of {names[member.name]}" for member in members for run in member.replay.threads}
     by_size = sorted(
         range(len(session.threads)), key=lambda i: (i != first_thread, -len(session.threads[i].calls))
     )
     for index in by_size[:_MOST_THREADS]:
         thread = session.threads[index]
-        name = disclosure.thread_name(thread) + owners.get(thread, "")
-        page.add("h2", f"Thread {index + 1}: {name}, {counted(len(thread.calls), 'call')}")
-        _add_views(page, sides_of(replay.recorded.threads[index], replay.threads[index]), disclosure)
+        name = disclosure.thread_name(index) + owners.get(thread, "")
+        page.add("h2", f"{name}, {counted(len(thread.calls), 'call')}")
+        _add_views(page, sides_of(*(side.threads[index] for side in sides.values())), disclosure)
     if len(by_size) > _MOST_THREADS:
         page.add(
             "p",
@@ -67,8 +85,10 @@ def _add_headline(page: Page, replay: Replay, disclosure: Disclosure) -> None:
         if disclosure.with_text
         else "It holds no transcript text."
     )
-    size = f"{counted(replay.totals.calls, 'call')} in {counted(len(session.threads), 'thread')}"
-    page.add("p", f"A ctxviz report on a {session.format} log of {size}. {privacy}", "note")
+    page.add("p", f"A ctxviz report on a {session.format} log. {privacy}", "note")
+    cost, detail = session_cost(replay.baseline)
+    page.add("h2", f"What did it cost? {cost}")
+    page.add("p", detail)
     if not policy.as_recorded:
         stages = ", ".join(stage.stage_name() for stage in policy.stages) or "none"
         page.add("p", f"Replayed under the policy {policy.name}: ratios {policy.ratios}; stages: {stages}.")
@@ -77,14 +97,25 @@ def _add_headline(page: Page, replay: Replay, disclosure: Disclosure) -> None:
     if promise := promised_beside_billed(replay.threads):
         page.add("h3", promise)
     page.add("h3", session_verdict(replay))
-    sides = {"Recorded": headline_figures(replay.recorded.totals, size_basis(*session.threads))}
-    if not policy.as_recorded:
-        sides["Replayed"] = headline_figures(replay.totals, "modelled")
+    sides = {name: headline_figures(each) for name, each in replays_by_side(replay).items()}
     columns = [Column(""), *(Column(figure.label) for figure in sides["Recorded"])]
     page.table(
         Table("", columns, list(sides), lambda side: [side, *(f"{f.text} ({f.basis})" for f in sides[side])])
     )
-    page.add("p", f"Billed, from reported usage: {billed(replay.totals)}. {SAME_AGENT}", "note")
+    page.add("p", f"{as_reported(replay)} {SAME_AGENT}", "note")
+
+
+def _add_costs(page: Page, side: str, replay: Replay, disclosure: Disclosure) -> None:
+    costs = thread_costs(replay)
+    page.add("h3", f"{side}: {costs.describe(costs.rows)} ({costs.basis})")
+    page.add("p", f"Over all threads, {breaks_in_words(session_breaks(replay))}.")
+    if len(costs.rows) > 1:
+        rows = [row._replace(title=disclosure.thread_name(row.index_in_session)) for row in costs.rows]
+        rows.sort(key=lambda row: -(row.cost or 0))
+        page.table(disclosure.table(threads_table(costs._replace(rows=rows))))
+    for by in ("tool", "file"):
+        ranks = disclosure.table(ranks_table(by, session_shares(replay, by)))
+        page.table(ranks, f"The costliest {by}s (estimated shares)", _COSTLIEST)
 
 
 def _add_sessions(page: Page, whole: Replay, members: Sequence[Member], disclosure: Disclosure) -> None:
@@ -105,7 +136,8 @@ def _add_findings(page: Page, replay: Replay, disclosure: Disclosure, owner: str
     page.add("h2", f"{'Findings' if findings else 'No findings'} in the {subject}{owner}")
     for finding in findings:
         heading, text = disclosure.finding(finding)
-        page.add("h4", heading)
+        is_in_one = len(threads := [t.name for t in replay.session.threads]) > 1 and not owner
+        page.add("h4", heading + f", in thread {threads.index(finding.thread) + 1}" * is_in_one)
         page.add("p", text)
 
 
@@ -118,8 +150,9 @@ def _add_views(page: Page, sides: list[Side], disclosure: Disclosure) -> None:
 
     page.add("h3", "Slots")
     page.figure(slots_figure(sides))
-    costliest = tables.costliest_table(split_bill(timeline, side.run.assumptions), _COSTLIEST, namer)
-    add_table(costliest, f"{side.name}: the costliest blocks (modelled)")
+    bill, basis = thread_bill(side, is_alone=len(sides) == 1)
+    heading = f"{side.name}: the costliest blocks (estimated shares of the {basis} cost)"
+    add_table(tables.costliest_table(bill, _COSTLIEST, namer), heading)
     page.add("h3", "Evictions")
     page.figure(evictions_figure(sides))
     add_table(tables.compactions_table(timeline.thread), "Recorded: what each compaction dropped")
@@ -142,7 +175,7 @@ def _add_views(page: Page, sides: list[Side], disclosure: Disclosure) -> None:
 
 def _add_breaks(page: Page, side: Side, disclosure: Disclosure) -> None:
     breaks = tables.breaks_table(side)
-    page.add("h4", f"{side.name}: {counted(len(breaks.items), 'break')}")
+    page.add("h4", f"{side.name}: {breaks_in_words(breaks.items)}")
     for group in group_breaks(breaks.items):
         found = group.example
         account = found.explanation if disclosure.with_text else ""

@@ -7,15 +7,20 @@ from typing import Any
 from ctxviz.analysis.findings import Finding
 from ctxviz.analysis.health.checks import Check
 from ctxviz.analysis.overview import NO_MODEL, NO_PROJECT, UNDATED, Overview
-from ctxviz.analysis.wording import HOME_FOLDER, file_name, last_part, public_name
-from ctxviz.facts.names import project_names
-from ctxviz.model import Session, Thread
+from ctxviz.analysis.wording import HOME_FOLDER, file_name, last_part, public_name, tool_name
+from ctxviz.facts.names import project_names, thread_titles
+from ctxviz.model import Session
 from ctxviz.report.masking import masked, masker_of, texts_of
 from ctxviz.report.tables import Namer, Table, title_of
 
 LEFT_OUT = "(text left out)"
 
+_ROLES = {"main": "Main agent", "subagent": "Sub-agent", "side": "Side call"}
+
 COLUMNS = {
+    "threads": ("Thread", "Calls", "Peak prompt", "Cost", "Cost in input tokens", "Share", "Fault calls"),
+    "costliest-tools": ("Cost", "Input tokens", "Share"),
+    "costliest-files": ("Cost", "Input tokens", "Share"),
     "sessions": ("Session", "Calls", "Shared", "Billed", "Cost", "Peak", "Hits", "Faults", "Findings"),
     "costliest-blocks": (
         *("Block", "Kind", "Tokens", "First call", "Calls"),
@@ -27,9 +32,11 @@ COLUMNS = {
     "positions": ("Kind", "At call", "Position", "Tokens from the end", "Calls buried", "Longest run"),
     "cache-breaks": ("Call", "Cause", "Known by", "Tokens rewritten", "Extra cost", "Figures are"),
 }
-"""By table: the columns of figures, of ctxviz's own words, and of blocks as `Disclosure.namer` names them."""
+"""By table: the columns of figures, of ctxviz's own words, and of names that `Disclosure` has given."""
 
 QUOTING_COLUMNS: dict[tuple[str, str], Callable[[Any], str]] = {
+    ("costliest-tools", "Tool"): lambda share: tool_name(share.name) or "a tool",
+    ("costliest-files", "File"): lambda share: file_name(share.name) or "a file",
     ("compactions", "Files read again"): lambda loss: ", ".join(
         dict.fromkeys(file_name(reread.path) or "a file" for reread in loss.rereads)
     ),
@@ -97,12 +104,13 @@ class Disclosure:
             short = [f"{name} ({number})" for number, name in enumerate(short, 1)]
         return dict(zip(names, short, strict=True))
 
-    def thread_name(self, thread: Thread) -> str:
-        """A sub-agent is named by its task, which is transcript text."""
-        return thread.name if self.with_text else thread.role
+    def thread_name(self, index: int) -> str:
+        """By its number, as in the dashboard's sidebar. Its title is made of transcript text."""
+        role = _ROLES[self._session.threads[index].role]
+        return f"Thread {index + 1}: {thread_titles(self._session)[index] if self.with_text else role}"
 
     def table(self, table: Table[Any]) -> Table[Any]:
-        headings = [column.heading.rstrip("0123456789 ") for column in table.columns]
+        headings = [column.heading.partition(" (")[0].rstrip("0123456789 ") for column in table.columns]
         stand_ins = [QUOTING_COLUMNS.get((table.name, heading)) for heading in headings]
         listed = COLUMNS.get(table.name, ())
         shown = [place for place, heading in enumerate(headings) if heading in listed or stand_ins[place]]

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import streamlit as st
 
-from ctxviz.analysis.wording import counted, dollars, short_tokens
+from ctxviz.analysis.wording import counted, dollars, percent, short_tokens
 from ctxviz.facts.names import project_names
 from ctxviz.report.charts.style import CACHED
 from ctxviz.store import SessionRow, StoreError
@@ -138,7 +138,7 @@ def _cells(row: SessionRow, project: str | None, fork: int | None) -> dict[str, 
         "calls": f"{row.calls:,}",
         "cost": None if row.cost is None else marked(dollars(row.cost), row.cost_basis),
         "peak": marked(short_tokens(row.peak), row.peak_basis),
-        "hit_rate": None if row.hit_rate is None else marked(f"{row.hit_rate:.0%}", row.hit_rate_basis),
+        "hit_rate": None if row.hit_rate is None else marked(percent(row.hit_rate), row.hit_rate_basis),
         "findings": f"{row.findings:,} · {row.severity}"
         if row.findings
         else "–"

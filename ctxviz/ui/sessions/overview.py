@@ -24,6 +24,7 @@ _BREAKS = (
     "A break is a call that paid again for tokens that had been cached. Its size is reported where the log "
     "has cache usage, and modelled otherwise. A session's Cache view shows the evidence for each cause."
 )
+_LOSSES = f"Cache breaks, and the minor losses that are too small to be called that. {_BREAKS}"
 
 
 def show_overview(state: State, selection: Selection) -> None:
@@ -88,7 +89,7 @@ def _show_figures(overview: Overview) -> None:
     if overview.parts:
         with st.container(horizontal=True, border=True, key="parts"):
             parts = [(part.capitalize(), usd, PARTS[part]) for part, usd in overview.parts.items()]
-            for name, usd, meaning in [*parts, ("Of all that, breaks", overview.breaks_usd, _BREAKS)]:
+            for name, usd, meaning in [*parts, ("Of all that, cache losses", overview.breaks_usd, _LOSSES)]:
                 label = f"{name} :gray[· {overviews.share(usd, overview)}]"
                 st.metric(label, cost(usd), help=f"{meaning} {overviews.ESTIMATED_SPLIT}")
 
@@ -125,7 +126,7 @@ def _show_causes(overview: Overview) -> None:
             "break-causes",
             columns,
             overview.causes,
-            lambda c: (c.key.replace("_", " "), c.breaks, c.cost_usd),
+            lambda c: (overviews.cause_name(c), c.breaks or None, c.cost_usd),
         )
     )
 

@@ -5,15 +5,14 @@ from string import ascii_uppercase
 
 import streamlit as st
 
-from ctxviz.analysis.call_figures import size_basis
 from ctxviz.analysis.findings import SEVERITIES, Finding, session_findings
 from ctxviz.analysis.run import Replay, replay
 from ctxviz.analysis.wording import counted
 from ctxviz.model import Session, memoized
 from ctxviz.report.charts.spending import paired_slots_figures
-from ctxviz.report.summaries import Figure, headline_figures
+from ctxviz.report.summaries import headline_figures
 from ctxviz.report.tables import Column, Table
-from ctxviz.report.verdicts import billed
+from ctxviz.report.verdicts import billed, reported_hits
 from ctxviz.store import SessionRow
 from ctxviz.ui import catalog
 from ctxviz.ui.elements import chart, literal, prose, show_change, table
@@ -70,7 +69,8 @@ def _show_table(names: list[str], recordings: list[Replay]) -> None:
     """A column for each session, and a line for each figure and each rule that fired in any."""
     totals = [each.totals for each in recordings]
     lines = [["Calls", *(f"{each.calls:,}" for each in totals)], ["Billed", *map(billed, totals)]]
-    for figures in zip(*map(_figures, recordings), strict=True):
+    lines.append(["Cache hit rate · reported", *map(reported_hits, recordings)])
+    for figures in zip(*map(headline_figures, recordings), strict=True):
         if len({figure.basis for figure in figures}) == 1:
             lines.append([f"{figures[0].label} · {figures[0].basis}", *(each.text for each in figures)])
         else:
@@ -87,10 +87,6 @@ def _show_table(names: list[str], recordings: list[Replay]) -> None:
     columns = [Column("As recorded, over all threads", pixels=_HEADING_PIXELS)]
     columns += [Column(name, help=literal(name), pixels=pixels) for name in names]
     table(Table("side-by-side", columns, lines, tuple), rows=len(lines))
-
-
-def _figures(recording: Replay) -> list[Figure]:
-    return headline_figures(recording.totals, size_basis(*recording.session.threads))
 
 
 @memoized
@@ -121,17 +117,19 @@ def _show_title(state: State, label: str, name: str, row: SessionRow) -> None:
 
 
 def _show_figures(before: Replay, after: Replay) -> None:
-    was, now = _figures(before), _figures(after)
+    was, now = headline_figures(before), headline_figures(after)
     is_one_unit = (before.totals.modelled_cost_usd is None) == (after.totals.modelled_cost_usd is None)
     with st.container(horizontal=True, border=True, key="pair-figures"):
         for old, new in zip(was, now, strict=True):
             show_change(old, new, ("before", "after"), is_comparable=is_one_unit or new.label != "Cost")
     bills = " before and ".join(billed(each.totals) for each in (before, after))
+    hits = " before and ".join(map(reported_hits, (before, after)))
     st.caption(
         prose(
             "After against before, as recorded, over all threads. Cost and cache figures are modelled, and "
             f"losses are estimated. The peak is {was[0].basis} before, and {now[0].basis} after. "
-            f"Billed: {bills} after. Two runs also differ by task and by chance."
+            f"Billed: {bills} after. Reported hit rate: {hits} after. "
+            "Two runs also differ by task and by chance."
         )
     )
 

@@ -130,13 +130,17 @@ def _curve_figure(curve: list[CurvePoint]) -> Spec:
             "x": [point.tokens for point in points],
             "y": [getattr(point, field) for point in points],
             "text": [plain(point.setting) for point in points],
+            "hovertext": [plain(dollars(point.cost_usd)) for point in points],
             "mode": "lines+markers",
             "line": {"color": colour},
             "cliponaxis": False,
             "hovertemplate": f"%{{text}}<br>{value}<extra></extra>",
         } | more
 
-    cost, ring = "%{y:$,.2f}", {"symbol": "circle-open", "size": 18, "color": REPLAYED, "line": {"width": 2}}
+    cost, ring = (
+        "%{hovertext}",
+        {"symbol": "circle-open", "size": 18, "color": REPLAYED, "line": {"width": 2}},
+    )
     advised, today = [point for point in curve if point.is_recommended], {"symbol": "square", "size": 12}
     traces = [
         line("cost", curve, "cost_usd", REPLAYED, cost),

@@ -10,6 +10,7 @@ from ctxviz.analysis.cache import Agreement, agreement
 from ctxviz.analysis.findings.cures import cure_for_break
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.report.charts.over_calls import cache_figure
+from ctxviz.report.costs import breaks_in_words
 from ctxviz.report.page.html import highlighted
 from ctxviz.report.tables import breaks_table, span_title
 from ctxviz.ui.elements import call_chart, prose, table
@@ -23,7 +24,7 @@ def show_cache(scene: Scene) -> Drawing:
     call_chart(cache_figure(scene.sides, scene.call), "cache-chart", "Cache reads and rewrites by call")
     yield
     show_scrubber(scene)
-    side = scene.side
+    side, whose = scene.side, scene.side.name + scene.in_thread
     breaks = breaks_table(side)
     here = [
         (each, found) for each in (side, *scene.sides) for found in each.breaks if found.call == scene.call
@@ -36,12 +37,12 @@ def show_cache(scene: Scene) -> Drawing:
             scene, worst, f"No break at call {scene.call + 1:,}. The costliest is at call {worst.call + 1:,}"
         )
     else:
-        st.info(f"{side.name}: the cache never broke by more than 5% of a prompt and 1,024 tokens.")
+        st.info(f"{whose}: the cache never broke by more than 5% of a prompt and 1,024 tokens.")
     n_minor = len(side.breaks) - len(breaks.items)
     if side.breaks:
-        st.subheader(f"{side.name}: {counted(len(breaks.items), 'break')}", anchor=False)
+        st.subheader(prose(f"{whose}: {breaks_in_words(breaks.items)}"), anchor=False)
         st.markdown(prose("\n".join(_group_lines(breaks.items))))
-        with_minor = bool(n_minor) and st.toggle(f"Include {counted(n_minor, 'tiny one')}")
+        with_minor = bool(n_minor) and st.toggle(f"Include {counted(n_minor, 'minor one')}")
         table(breaks_table(side, with_minor=with_minor), rows=6)
     if match := agreement(scene.thread):
         st.caption(_agreement_in_words(match))

@@ -36,7 +36,7 @@ def show_compare(scene: Scene) -> Drawing:
     choice = st.container()
     with st.spinner("Replaying the policies…"):
         others = [(name, totals(policies.get(name, model), name == HINDSIGHT)) for name in chosen]
-    recorded, yours = ("recorded", scene.recorded.totals), (YOURS, scene.replayed.totals)
+    recorded, yours = ("recorded", scene.recorded.totals), (YOURS, scene.under_sidebar.totals)
     groups = compared_groups(recorded, yours, others)
 
     def load(name: str) -> None:
@@ -58,7 +58,10 @@ def show_compare(scene: Scene) -> Drawing:
         **bind("compared", chosen, lambda names: setattr(state, "compared", tuple(names))),
     )
     with st.container(horizontal=True, vertical_alignment="center"):
-        advice = "Modelled. Down and to the left is better. Click a point or a row to load that policy."
+        scope = "**This thread alone**, modelled" if scene.in_thread else "Modelled"
+        advice = f"{scope}. Down and to the left is better. Click a point or a row to load that policy."
+        if scene.trial:
+            advice += " Your policy is the sidebar's, without the change that you are trying."
         if model.ratios == state.policy.ratios:
             st.caption(advice)
         else:

@@ -4,20 +4,23 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from ctxviz.analysis.amounts import amount_of
 from ctxviz.analysis.assumptions import Assumptions, per_assumptions
-from ctxviz.analysis.bill import Bill, PartCost, drill_down, split_bill, split_billed
+from ctxviz.analysis.bill import Bill, PartCost, drill_down
 from ctxviz.analysis.contents import Split
 from ctxviz.analysis.run import replay
-from ctxviz.analysis.shares import Share, Shares, session_shares
+from ctxviz.analysis.shares import Shares, session_shares
 from ctxviz.analysis.wording import counted
-from ctxviz.facts.names import file_names, thread_titles
-from ctxviz.model import Session, Timeline
+from ctxviz.facts.names import thread_titles
+from ctxviz.model import Session
 from ctxviz.report.charts.spending import bill_figure
+from ctxviz.report.costs import ranks_table, thread_bill
 from ctxviz.report.masking import shortened
-from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, Column, Table, costliest_table
+from ctxviz.report.sides import Side
+from ctxviz.report.tables import costliest_table
 from ctxviz.report.verdicts import beside_the_bill
 from ctxviz.ui.elements import chart, literal, prose, table
 from ctxviz.ui.inspector import show_call
@@ -31,20 +34,15 @@ _PARTS = {
     "new_input": ("New input", "Sending each block for the first time."),
     "carrying": ("Carrying", "Sending it again on later calls, at the read price where there is a cache."),
     "breaks": ("Breaks", "What cache breaks added to that."),
+    "minor": ("Minor losses", "Cache losses that are too small to be called breaks."),
     "output": ("Output", "The model's replies, thinking included."),
     "recovery": ("Recovery", "The calls that would fetch blocks again after faults, at their fitted chance."),
 }
-_RANK_HELP = "Its calls, results and definitions, on every call that carried them. The split is estimated."
 
 
 def show_cost(scene: Scene) -> Drawing:
     run, parts = scene.side.run, parts_of(scene)
-    # Beside a replay the recording is modelled too, so that both have the same error.
-    is_alone = len(scene.sides) == 1 and run.timeline is Timeline.recorded(run.thread)
-    is_billed = is_alone and not run.assumptions.is_what_if and run.billed.total is not None
-    bill = (
-        split_billed(run.thread, run.assumptions) if is_billed else split_bill(run.timeline, run.assumptions)
-    )
+    bill, basis = thread_bill(scene.side, is_alone=not scene.has_replay)
     rows = drill_down(bill, parts)
     of_session, of_thread = st.columns([2, 3], gap="medium")
     with of_thread, st.container(gap="xsmall"):
@@ -56,13 +54,13 @@ def show_cost(scene: Scene) -> Drawing:
     with of_session, st.container(gap="xsmall"):
         _show_ranks(scene)
     with above:
-        _show_heading(scene, bill, "billed" if is_billed else "modelled")
+        _show_heading(scene, bill, basis)
         with st.container(horizontal=True, vertical_alignment="center"):
             show_trail(scene.state, parts.opened)
             show_side_switch(scene)
     with below:
-        _show_charges(bill)
-        if run.timeline.is_recording and not is_billed and not run.assumptions.is_what_if:
+        _show_charges(bill, scene.side)
+        if run.timeline.is_recording and basis != "billed" and not run.assumptions.is_what_if:
             st.caption(prose(beside_the_bill(run)))
     _show_costliest(bill, parts)
     show_call(scene)
@@ -90,29 +88,11 @@ def _show_ranks(scene: Scene) -> None:
     st.markdown(
         f"**Whole session** as recorded, {threads}: **{_amount(files, files.total)}** ({files.basis})"
     )
-    for heading, shares in (("File", files), ("Tool", tools)):
+    for by, shares in (("file", files), ("tool", tools)):
         if shares.named:
-            table(_ranks_table(heading, shares), rows=5)
+            table(ranks_table(by, shares), rows=5)
         else:
-            st.caption(f"The log shows no {heading.lower()} that cost anything.")
-
-
-def _ranks_table(heading: str, shares: Shares) -> Table[Share]:
-    names = file_names(row.name for row in shares.named) if heading == "File" else {}
-    total = shares.total or 1
-    columns = [
-        Column(heading, pixels=175),
-        Column(
-            "Cost" if shares.is_priced else "Input tokens", DOLLARS if shares.is_priced else COUNT, _RANK_HELP
-        ),
-        Column("Share", PERCENT, "Of the whole session's cost."),
-    ]
-    return Table(
-        f"costliest-{heading.lower()}s",
-        columns,
-        shares.named,
-        lambda row: (names.get(row.name, row.name), row.cost, row.cost / total),
-    )
+            st.caption(f"The log shows no {by} that cost anything.")
 
 
 def _show_heading(scene: Scene, bill: Bill, basis: str) -> None:
@@ -123,8 +103,11 @@ def _show_heading(scene: Scene, bill: Bill, basis: str) -> None:
     )
 
 
-def _show_charges(bill: Bill) -> None:
-    totals = {part: cost for part, cost in bill.totals.items() if cost or part != "recovery"}
+def _show_charges(bill: Bill, side: Side) -> None:
+    major = np.isin(np.arange(bill.timeline.n_calls), [found.call for found in side.major_breaks])
+    losses = bill.per_call.breaks
+    costs = bill.totals | {"breaks": float(losses[major].sum()), "minor": float(losses[~major].sum())}
+    totals = {part: costs[part] for part in _PARTS if costs[part] or part not in ("minor", "recovery")}
     st.caption(
         " · ".join(f"{_PARTS[part][0]} **{_amount(bill, cost)}**" for part, cost in totals.items()),
         help="\n".join("- **{}**: {}".format(*_PARTS[part]) for part in totals),

@@ -45,7 +45,7 @@ def show_evictions(scene: Scene) -> Drawing:
 
 def _show_lists(scene: Scene) -> None:
     """Each is closed at first, and then costs nothing."""
-    run, name, state = scene.side.run, scene.side.name, scene.state
+    run, name, state = scene.side.run, scene.side.name + scene.in_thread, scene.state
     section = partial(st.expander, on_change="rerun")
     if run.timeline.is_recording and (compactions := compactions_table(scene.thread)).items:
         with section(f"{name}: {counted(len(compactions.items), 'compaction')}", key="compactions") as shown:

@@ -12,7 +12,7 @@ from ctxviz.ui.state import unless_deleted
 
 def show_export(scene: Scene) -> Drawing:
     yield
-    budget = scene.replayed.budget
+    budget = scene.under_sidebar.budget
     # With the window written out, since a live agent has no recording to take it from.
     policy = scene.state.policy.sized(budget.window)
     left, right = st.columns(2)
@@ -41,6 +41,8 @@ def _show_sharing(scene: Scene) -> None:
         "One page with the four views and the findings, which opens offline. It holds "
         "sizes, labels and figures."
     )
+    if scene.trial:
+        st.caption("It is of the sidebar's policy, without the change that you are trying.")
     with_text = st.toggle(
         "Include transcript text", help="Quotations and commands. Recognisable secrets are masked."
     )

@@ -4,9 +4,9 @@ import streamlit as st
 
 from ctxviz.analysis.health import isolation
 from ctxviz.analysis.wording import counted
-from ctxviz.report.charts.threads import ThreadCost, ThreadCosts, axis_of, thread_costs, threads_figure
+from ctxviz.report.charts.threads import axis_of, threads_figure
+from ctxviz.report.costs import thread_costs, threads_table
 from ctxviz.report.summaries import isolation_table
-from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, Column, Table
 from ctxviz.ui.elements import chart, prose, table
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.scrubber import show_side_switch
@@ -33,7 +33,7 @@ def show_threads(scene: Scene) -> Drawing:
     with heading:
         show_side_switch(scene)
     footing.caption(f"{axis_of(session).words}. Each mark is a call.")
-    table(_threads_table(costs), on_pick=lambda row: _open(state, row.index_in_session))
+    table(threads_table(costs), on_pick=lambda row: _open(state, row.index_in_session))
     if agents := isolation(session, state.assumptions):
         titles = {row.run.thread.name: row.title for row in costs.rows}
         st.subheader("What the recorded sub-agents kept out of the main window", anchor=False)
@@ -43,29 +43,3 @@ def show_threads(scene: Scene) -> Drawing:
 def _open(state: State, thread: int) -> None:
     state.open_thread(thread)
     state.open_view("Slots")
-
-
-def _threads_table(costs: ThreadCosts) -> Table[ThreadCost]:
-    total = sum(row.cost or 0 for row in costs.rows) or 1
-
-    def cells(row: ThreadCost) -> tuple[object, ...]:
-        share = None if row.cost is None else row.cost / total
-        return (
-            row.title,
-            row.run.timeline.n_calls,
-            row.run.timeline.peak,
-            row.cost,
-            share,
-            row.run.totals.fault_calls,
-        )
-
-    heading, unit = ("Cost", DOLLARS) if costs.is_priced else ("Cost in input tokens", COUNT)
-    columns = [
-        Column("Thread", pixels=380),
-        Column("Calls", COUNT),
-        Column("Peak prompt", COUNT, "Tokens: reported where the log has usage, and otherwise estimated."),
-        Column(f"{heading} ({costs.basis})", unit),
-        Column("Share", PERCENT, "Of the whole session's cost."),
-        Column("Fault calls", COUNT, "Calls that needed something which had been removed: a proxy."),
-    ]
-    return Table("threads", columns, costs.rows, cells)

@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from ctxviz.analysis.wording import counted, dollars
+from ctxviz.analysis.wording import counted, dollars, percent
 from ctxviz.model import Session, Slot
 from ctxviz.report.charts.frontier import HINDSIGHT, Group, frontier_figure
 from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, SLOT_COLOURS, faded
@@ -27,7 +27,7 @@ def show_tune(scene: Scene) -> Drawing:
     yield
     state, session = scene.state, scene.session
     ask_for_search(state, state.session, "Find a better policy", "every thread of this session")
-    show_search(state, state.session, lambda: [session], scene.replayed.budget.window)
+    show_search(state, state.session, lambda: [session], scene.under_sidebar.budget.window)
 
 
 def ask_for_search(state: State, subject: Hashable, label: str, scope: str, remark: str = "") -> None:
@@ -117,7 +117,7 @@ def _watch(search: RunningSearch) -> None:
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.progress(
-            search.share, f"Replaying policies… {search.share:.0%}. It goes on if you look elsewhere."
+            search.share, f"Replaying policies… {percent(search.share)}. It goes on if you look elsewhere."
         )
         st.button("Stop", on_click=search.stop, disabled=search.is_stop_asked)
 
@@ -186,7 +186,7 @@ def _show_point(state: State, tuning: Tuning, point: Point, window: int | None) 
     lines += [
         f"Would lose: faults in **{fault_range(totals)}** of {totals.calls:,} calls "
         f"({totals.reuse_faults:,} reuses, "
-        f"{edits}), and {totals.user_text_lost:.0%} of the "
+        f"{edits}), and {percent(totals.user_text_lost)} of the "
         "user's text (estimated)",
         f"Overflows: {totals.overflow_calls:,}",
     ]
@@ -215,8 +215,8 @@ def _saving(point: Point, rival: Point, name: str) -> str:
         point.totals.modelled_cost_usd,
     )
     amount = (
-        f"{abs(change):.0%}"
+        percent(abs(change))
         if before is None or after is None
-        else f"{dollars(abs(before - after))} ({abs(change):.0%})"
+        else f"{dollars(abs(before - after))} ({percent(abs(change))})"
     )
     return f"{'Saves' if change <= 0 else 'Costs a further'} **{amount}** against {name} (modelled)"

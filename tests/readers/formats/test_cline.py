@@ -6,7 +6,7 @@ import pytest
 
 import ctxviz
 from ctxviz.readers import find_logs
-from tests.readers.agent_logs import events, gone, prompt, sizes, write
+from tests.readers.agent_logs import events, gone, load, prompt, sizes, write
 
 START = 1_790_000_000_000
 DETAILS = "<environment_details>\n<model>gpt-4o</model>\n</environment_details>"
@@ -107,3 +107,8 @@ def test_a_task_with_large_files_is_listed_once(tmp_path):
     write(tmp_path / "1/api_conversation_history.json", [*turns(1), message("user", padding)])
     write(tmp_path / "1/ui_messages.json", [request(0, 1000), entry("text", 1, text=padding)])
     assert find_logs(tmp_path) == [tmp_path / "1"]
+
+
+def test_a_warning_names_the_line_of_its_message(tmp_path):
+    log = turns(3)
+    assert load(tmp_path, *log[:2], message("ghost", "boo"), *log[2:]).warnings[0].endswith("from line 3")

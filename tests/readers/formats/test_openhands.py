@@ -77,3 +77,8 @@ def test_an_event_of_an_unknown_source_is_counted(tmp_path):
     session = load(tmp_path, [say(0, "go", "user"), say(1, "?", "oracle"), say(2, "done", "agent")])
     assert prompt(session.threads[0]) == ["user: go"]
     assert session.warnings == ["skipped 1 record(s) of unknown type: 'source oracle' (1), from line 1"]
+
+
+def test_a_warning_names_the_line_of_its_event(tmp_path):
+    log = [say(0, "go", "user"), say(1, "hm"), say(2, "boo", "ghost"), say(3, "on", "user"), say(4, "done")]
+    assert load(tmp_path, *log).warnings[0].endswith("from line 3")

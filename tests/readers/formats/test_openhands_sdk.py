@@ -2,7 +2,7 @@ import pytest
 
 import ctxviz
 from ctxviz.readers.loading import read_uploads
-from tests.readers.agent_logs import gone, prompt, sizes, write
+from tests.readers.agent_logs import gone, load, prompt, sizes, write
 
 
 def message(role, text):
@@ -82,3 +82,16 @@ def test_each_row_of_an_evaluation_is_a_thread(tmp_path):
     )
     assert [sizes(thread) for thread in session.threads] == [[504, 534, 525]] * 2
     assert session.threads[1].calls[0].model == "claude-sonnet-4"
+
+
+def test_a_warning_names_the_line_or_the_file_of_its_event(run, tmp_path_factory):
+    strange = {"id": "x", "source": "agent", "kind": "NewEvent"}
+    events = [{"id": str(number), "source": "agent"} | event for number, event in enumerate(EVENTS)]
+    for records in (
+        [*events[:2], strange, *events[2:]],
+        [{"history": h} for h in (events, events, [strange], events)],
+    ):
+        [warning] = load(tmp_path_factory.mktemp("log"), *records).warnings
+        assert warning.endswith("from line 3")
+    write(run / "events/event-00003-y.json", strange)
+    assert ctxviz.load(run).warnings[0].endswith("from event-00003-y.json: line 1")

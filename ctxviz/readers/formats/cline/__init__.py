@@ -24,7 +24,7 @@ from ctxviz.dialects.decoding import (
 )
 from ctxviz.dialects.usage import stated_cost
 from ctxviz.model import CallDraft, Kind, Reason, SessionDraft
-from ctxviz.readers.files import LogFile
+from ctxviz.readers.files import LogFile, Origins
 from ctxviz.readers.formats.cline.messages import named_model, parts_of, reply_blocks, user_blocks
 from ctxviz.readers.formats.cline.requests import (
     PanelRequest,
@@ -56,7 +56,8 @@ def read(file: LogFile) -> SessionDraft:
     for name, other in ((_HISTORY, _PANEL), (_PANEL, _HISTORY)):
         if name in file.path.name:
             files += file.beside(escape(file.path.name.replace(name, other)))
-    lists = [items for each in files for items in _lists(each)]
+    origins = Origins(file)
+    lists = [items for each in files for items in _lists(origins.read(each))]
     entries = [entry for items in lists if is_part(items) for entry in items]
     histories = [items for items in lists if not is_part(items)]
     warnings = [
@@ -73,13 +74,12 @@ def read(file: LogFile) -> SessionDraft:
     tasks = [_Task(first, entries), *(_Task(messages, []) for messages in others)]
     project = tasks[0].take_notes(file) if file.path.stem in (_HISTORY, _PANEL) else ""
     for task in tasks:
-        task.play(file)
+        task.play(origins)
     return SessionDraft([task.finish() for task in tasks], project=project, warnings=warnings)
 
 
-def _lists(file: LogFile) -> list[list[Json]]:
-    """Each of the file's arrays, and its loose records as one more."""
-    records = list(file.records())
+def _lists(records: list[Any]) -> list[list[Json]]:
+    """Each of a file's arrays, and its loose records as one more."""
     return [items for items in map(objects_in, [*records, records]) if items]
 
 
@@ -140,9 +140,10 @@ class _Task(History):
         self._rewrites.sort(reverse=True)
         return workspace
 
-    def play(self, file: LogFile) -> None:
+    def play(self, origins: Origins) -> None:
         tool_id = ""
         for place, message in enumerate(self._messages):
+            file = origins.file_at(message)
             with file.guard():
                 self._model = named_model(message) or self._model
                 if is_reply(message):

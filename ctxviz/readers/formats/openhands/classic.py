@@ -10,7 +10,7 @@ from ctxviz.dialects.markup import text_blocks
 from ctxviz.dialects.replies import reply_call
 from ctxviz.dialects.usage import add_uncounted_cache_writes
 from ctxviz.model import Block, CallDraft, Kind, SessionDraft, ThreadDraft
-from ctxviz.readers.files import LogFile
+from ctxviz.readers.files import LogFile, Origins
 from ctxviz.readers.formats.openhands import DEFAULT_MAX_CHARS, Billed, condense, cut, shell_output
 from ctxviz.readers.history import History
 
@@ -26,20 +26,23 @@ def matches(record: Any) -> bool:
 def read(file: LogFile) -> SessionDraft:
     rows: list[Json] = []
     loose: list[Json] = []
+    origins = Origins(file)
     for record in file.records():
         if "history" in as_object(record):
             rows.append({key: record.get(key) for key in ("history", "metrics", "metadata", "instance_id")})
+            origins.note(file, _events(record["history"]))
         else:
-            loose += _events([record] if isinstance(record, dict) else record)
+            loose += (events := _events([record] if isinstance(record, dict) else record))
+            origins.note(file, events)
     threads: list[ThreadDraft] = []
     for row in [{"history": loose}, *rows] if loose else rows:
         label = as_text(row.get("instance_id")) or f"run {len(threads) + 1}"
-        threads += _Run(file, row).threads(label if threads else "main")
+        threads += _Run(origins, row).threads(label if threads else "main")
     return SessionDraft(threads, id=as_text(rows[0].get("instance_id")) if len(rows) == 1 else "")
 
 
 class _Run(History):
-    def __init__(self, file: LogFile, row: Json) -> None:
+    def __init__(self, origins: Origins, row: Json) -> None:
         super().__init__()
         events = _events(row["history"])
         config = dig(row, "metadata", "llm_config")
@@ -52,6 +55,7 @@ class _Run(History):
         """The ids that no range has forgotten yet, in order. Each range tends to cover the earlier ones."""
         self.clock: float | None = None
         for event in events:
+            file = origins.file_at(event)
             if event.get("source") not in _SOURCES:
                 file.skip(f"source {event['source']}")
                 continue

@@ -20,7 +20,7 @@ from ctxviz.dialects.decoding import (
 from ctxviz.dialects.harness import by_harness
 from ctxviz.dialects.usage import add_uncounted_cache_writes
 from ctxviz.model import Block, CallDraft, Kind, SessionDraft, ThreadDraft
-from ctxviz.readers.files import LogFile
+from ctxviz.readers.files import LogFile, Origins
 from ctxviz.readers.formats.openhands import DEFAULT_MAX_CHARS, Billed, condense, cut, shell_output
 from ctxviz.readers.history import History
 
@@ -38,17 +38,20 @@ def is_part(record: Any) -> bool:
 
 
 def read(file: LogFile) -> SessionDraft:
-    records = objects_in(list(file.records()))
+    origins = Origins(file)
+    records = objects_in(origins.read(file))
     if rows := [record for record in records if "history" in record]:
-        runs = [_Conversation(file, _row_state(row), objects_in(row["history"])) for row in rows]
+        for row in rows:
+            origins.note(origins.file_at(row), objects_in(row["history"]))
+        runs = [_Conversation(origins, _row_state(row), objects_in(row["history"])) for row in rows]
         names = ["main", *(as_text(row.get("instance_id")) or "run" for row in rows[1:])]
         return SessionDraft(
             [thread for run, name in zip(runs, names, strict=True) for thread in run.threads(name)]
         )
     if len(records) == 1:
-        records = _gather(file, records[0])
+        records = _gather(file, records[0], origins)
     state = next(filter(_is_state, records), {})
-    threads = _Conversation(file, state, [record for record in records if record is not state]).threads(
+    threads = _Conversation(origins, state, [record for record in records if record is not state]).threads(
         "main"
     )
     return SessionDraft(
@@ -57,7 +60,7 @@ def read(file: LogFile) -> SessionDraft:
 
 
 class _Conversation(History):
-    def __init__(self, file: LogFile, state: Json, events: list[Json]) -> None:
+    def __init__(self, origins: Origins, state: Json, events: list[Json]) -> None:
         super().__init__()
         self.llm = as_object(dig(state, "agent", "llm"))
         named = [as_text(event.get("llm_response_id")) for event in events if event.get("llm_response_id")]
@@ -70,6 +73,7 @@ class _Conversation(History):
         self.response_id = ""
         self.clock: float | None = None
         for event in events:
+            file = origins.file_at(event)
             with file.guard():
                 if event["kind"] in _EVENTS:
                     self._event(event, as_text(event.get("id")) or str(len(self.entries)))
@@ -146,16 +150,14 @@ def _row_state(row: Json) -> Json:
     }
 
 
-def _gather(file: LogFile, own: Json) -> list[Json]:
+def _gather(file: LogFile, own: Json, origins: Origins) -> list[Json]:
     """The state and the events, whichever of them the user named. An upload may have lost its folders."""
     others = file.beside("events/event-*.json*") or file.beside("event-*.json*")
     if not _is_state(own):
         homes = {file.path.parent, file.path.parent.parent if file.path.parent.name == "events" else None}
         others += [state for home in homes if home for state in file.folder.glob(home, "base_state.json")]
     ordered = sorted([file, *others], key=lambda one: (len(one.path.name), one.path.name))
-    return [
-        record for one in ordered for record in ([own] if one is file else objects_in(list(one.records())))
-    ]
+    return [record for one in ordered for record in ([own] if one is file else objects_in(origins.read(one)))]
 
 
 def _blocks(message: Json) -> list[Block]:
