@@ -46,6 +46,7 @@ def session_shares(result: Replay, by: By) -> Shares:
 
 def is_billed(result: Replay) -> bool:
     is_as_run = result.policy.as_recorded and not result.assumptions.is_what_if
+    is_as_run = is_as_run and all(run.timeline.is_recording for run in result.threads)
     return is_as_run and result.totals.billed_cost_usd is not None
 
 

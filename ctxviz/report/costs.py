@@ -65,7 +65,8 @@ def breaks_in_words(breaks: Sequence[CacheBreak], stress: str = "") -> str:
         return "no cache break"
     usd = sum_known(found.extra_usd for found in breaks)
     cost = f" cost {stress}{dollars(usd)}{stress}" if usd else ""
-    basis = "reported" if all(found.is_reported for found in breaks) else "modelled"
+    n_reported = sum(found.is_reported for found in breaks)
+    basis = "reported" if n_reported == len(breaks) else "partly modelled" if n_reported else "modelled"
     return f"{counted(len(breaks), 'cache break')}{cost} ({basis})"
 
 

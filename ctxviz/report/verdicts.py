@@ -41,9 +41,9 @@ def as_reported(result: Replay, stress: str = "") -> str:
     """A sentence to stand under modelled figures, if the log has usage. `stress` is put around the bill."""
     parts = []
     if result.totals.billed_cost_usd is not None:
-        parts.append(f"Billed, from reported usage: {stress}{billed(result.totals)}{stress}.")
+        parts.append(f"Billed: {stress}{billed(result.totals)}{stress}.")
     if (hits := reported_hits(result)) != "unknown":
-        parts.append(f"Reported cache hit rate: {hits}.")
+        parts.append(f"Reported hit rate: {hits}.")
     return " ".join(parts)
 
 

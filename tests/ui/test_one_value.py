@@ -6,12 +6,14 @@ import html
 import io
 import json
 import re
+from contextlib import redirect_stdout
 from functools import partial
 
 import pyarrow as pa
 import pytest
 
 import ctxviz
+from ctxviz import cli
 from ctxviz.analysis.amounts import amount_of, counted, dollars, percent, short_tokens
 from ctxviz.cli.options import assumptions_from
 from ctxviz.engine import Policy
@@ -26,7 +28,7 @@ WINDOW = 40_000
 SETTINGS = {
     "recorded": {},
     "replayed": {"--policy": "batched", "--window": WINDOW},
-    "what-if": {"--cache-lifetime": "1h"},
+    "what-if": {"--cache-lifetime": 3600},
     "own-price": {"--price": "claude-opus-4-7=1,2"},
 }
 VIEWS = ("Slots", "Evictions", "Cache", "Cost", "Threads", "Findings")
@@ -47,6 +49,14 @@ def made_up(folder, flaw=""):
     for reply in replies * (flaw == "no-price"):
         reply["model"] = "house-model"
     return main.save(folder)
+
+
+def run(*arguments):
+    """A command's output. Under `capsys`, Streamlit's logger would keep a stream that is then closed."""
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as output, pytest.raises(SystemExit):
+        cli.main(list(map(str, arguments)))
+    output.seek(0)
+    return output.read()
 
 
 def flat(text):
@@ -75,8 +85,9 @@ class Dashboard:
             texts = [each.value for each in (*app.markdown, *app.caption, *app.subheader, *app.info)]
             texts += [f"{each.label} {each.value} {each.delta}" for each in app.metric]
             self.words[view] = flat(" ".join([*texts, *(each.label for each in app.expander)]))
+            frames = {tuple(frame.value.columns): frame for frame in app.dataframe}
             for table in drawn_tables:
-                [frame] = [each for each in app.dataframe if each.key == f"{table.name}-table"]
+                frame = frames[tuple(column.heading for column in table.columns)]
                 self.tables[table.name] = self._csv_as_shown(table, frame)
 
     @staticmethod
@@ -95,10 +106,10 @@ def cell(row, start):
     return float(text) if text else None
 
 
-def assert_one_value(log, setting, run, tmp_path, monkeypatch):
+def assert_one_value(log, setting, tmp_path, monkeypatch):
     options = {"--policy": "recorded"} | SETTINGS[setting]
     replay = partial(run, "replay", log, *(word for pair in options.items() for word in pair))
-    data, terminal = json.loads(replay("--json")[1]), flat(replay("--html", tmp_path / "page.html")[1])
+    data, terminal = json.loads(replay("--json")), flat(replay("--html", tmp_path / "page.html"))
     page = flat((tmp_path / "page.html").read_text().partition("<script>")[0])
     session, policy = ctxviz.load(log), Policy.preset(options["--policy"]).sized(options.get("--window"))
     prices = [options["--price"]] if "--price" in options else None
@@ -137,7 +148,7 @@ def assert_one_value(log, setting, run, tmp_path, monkeypatch):
         says(f"{label} {text} recorded", *[words["Slots"]] * (side == "Replayed"))
     if (hits := data["reported_cache_hit_rate"]) is not None:
         says(f"Cache hit rate {percent(hits)} reported", terminal)
-        says(f"Reported cache hit rate: {percent(hits)}.", page, notebook)
+        says(f"Reported hit rate: {percent(hits)}.", page, notebook)
 
     # Its threads
     for thread, row in zip(threads, board.tables["threads"], strict=True):
@@ -181,23 +192,23 @@ def assert_one_value(log, setting, run, tmp_path, monkeypatch):
         says(f"{dollars(finding['usd'])} ({finding['basis']})", words["Findings"])
 
     if setting == "recorded":
-        assert_one_value_when_stored(log, data, breaks_in(threads)[1], run, tmp_path, monkeypatch)
+        assert_one_value_when_stored(log, data, breaks_in(threads)[1], tmp_path, monkeypatch)
 
 
-def assert_one_value_when_stored(log, data, breaks, run, tmp_path, monkeypatch):
+def assert_one_value_when_stored(log, data, breaks, tmp_path, monkeypatch):
     monkeypatch.setenv("CTXVIZ_DB", f"sqlite:///{tmp_path}/store.db")
     totals = data["totals"]
     cost = totals["billed_cost_usd"] or totals["modelled_cost_usd"]
     hits = data["reported_cache_hit_rate"] or totals["modelled_cache_hit_rate"]
     run("import", log)
-    listed = flat(run("list")[1]).replace("~", "")
+    listed = flat(run("list")).replace("~", "")
     assert f" {totals['calls']} {dollars(cost)} {totals['peak_prompt_tokens']:,} {percent(hits)} " in listed
-    summary = flat(run("summary", "--by", "tool")[1])
+    summary = flat(run("summary", "--by", "tool"))
     assert breaks in summary
     if cost:
         assert f"{counted(totals['calls'], 'call')}: {dollars(cost)}," in summary
-        assert f"{counted(totals['calls'], 'call')}, {dollars(cost)} " in flat(run("advise")[1])
-        assert f" {dollars(cost)}" in run("check", log, "--max-cost", 1000)[1]
+        assert f"{counted(totals['calls'], 'call')}, {dollars(cost)} " in flat(run("advise"))
+        assert f" {dollars(cost)}" in run("check", log, "--max-cost", 1000)
         for row in data["cost_by_tool"][:5]:
             assert f" {dollars(row['cost_usd'])} {percent(row['share'])} " in summary
 
@@ -209,8 +220,8 @@ def assert_one_value_when_stored(log, data, breaks, run, tmp_path, monkeypatch):
         *((f, "recorded") for f in ("one-unbilled", "no-usage", "no-price")),
     ],
 )
-def test_made_up_logs(flaw, setting, run, tmp_path, monkeypatch):
-    assert_one_value(made_up(tmp_path, flaw), setting, run, tmp_path, monkeypatch)
+def test_made_up_logs(flaw, setting, tmp_path, monkeypatch):
+    assert_one_value(made_up(tmp_path, flaw), setting, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -221,8 +232,8 @@ def test_made_up_logs(flaw, setting, run, tmp_path, monkeypatch):
         ("codex/rollout-v0.144-two-models.jsonl", "recorded"),
     ],
 )
-def test_real_logs(corpus, log, setting, run, tmp_path, monkeypatch):
-    assert_one_value(corpus / log, setting, run, tmp_path, monkeypatch)
+def test_real_logs(corpus, log, setting, tmp_path, monkeypatch):
+    assert_one_value(corpus / log, setting, tmp_path, monkeypatch)
 
 
 def test_a_hover_rounds_a_calls_cost_as_its_table_does(tmp_path):

@@ -8,7 +8,7 @@ from ctxviz.dialects.langchain import langchain_usage, unwrap
 from ctxviz.dialects.requests import Exchange
 from ctxviz.dialects.usage import stated_cost
 from ctxviz.model import SessionDraft
-from ctxviz.readers.files import LogFile
+from ctxviz.readers.files import LogFile, Origins
 from ctxviz.readers.tracing import ToolRun, TraceStep, documents_in, trace_threads, traced_exchange
 
 _HOLDERS = ("post", "patch", "runs", "child_runs")
@@ -20,15 +20,17 @@ def matches(record: Any) -> bool:
 
 def read(file: LogFile) -> SessionDraft:
     runs: dict[object, Json] = {}
+    origins = Origins(file)
     for record in file.records():
         for run in runs_in(record):
             merged = runs.setdefault(as_text(first_of(run, "id", "run_id")) or len(runs), {})
+            origins.note(file, [merged])
             for key, value in run.items():
                 is_update = key == "extra" and isinstance(value, dict)
                 merged[key] = as_object(merged.get(key)) | value if is_update else value or merged.get(key)
     steps = []
     for run in runs.values():
-        with file.guard():
+        with origins.file_at(run).guard():
             steps.append(_step(run))
     threads, warnings = trace_threads(steps)
     trace_id = next((as_text(run.get("trace_id")) for run in runs.values()), "")

@@ -114,7 +114,10 @@ def _add_costs(page: Page, side: str, replay: Replay, disclosure: Disclosure) ->
         rows.sort(key=lambda row: -(row.cost or 0))
         page.table(disclosure.table(threads_table(costs._replace(rows=rows))))
     for by in ("tool", "file"):
-        ranks = disclosure.table(ranks_table(by, session_shares(replay, by)))
+        shares = session_shares(replay, by)
+        # Once a path is cut to its last part, a home folder can no longer be recognised.
+        masked = [row._replace(name=disclosure.mask(row.name)) for row in shares.rows]
+        ranks = disclosure.table(ranks_table(by, shares._replace(rows=masked)))
         page.table(ranks, f"The costliest {by}s (estimated shares)", _COSTLIEST)
 
 
