@@ -1,6 +1,6 @@
 """Your own agent loop under a ctxviz policy, with the real openai and anthropic clients and a local mock.
 
-In LangChain, the OpenAI Agents SDK or Pydantic AI, one line does all this: see docs/library.md.
+In LangChain, the OpenAI Agents SDK or Pydantic AI, one line does all this: see docs/live.md.
 """
 
 import json

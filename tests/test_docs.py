@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ctxviz import Policy
-from ctxviz.cli import COMMANDS, main
+from ctxviz.cli import COMMANDS
 from ctxviz.engine import PRESETS
 from ctxviz.engine.stages import STAGES
 
@@ -36,9 +36,11 @@ def commands(page):
 def files_that_the_examples_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CTXVIZ_DB", f"sqlite:///{tmp_path / 'store.db'}")
-    for folder in ("logs", "api"):
-        Path(folder).mkdir()
-    for name in ("run.jsonl", "logs/run.jsonl"):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / ".claude"))
+    for folder in ("logs", "api", ".claude/projects/shop"):
+        Path(folder).mkdir(parents=True)
+    for name in ("run.jsonl", "logs/run.jsonl", ".claude/projects/shop/run.jsonl"):
         shutil.copy(ROOT / "sample_sessions/scripted-subagents.jsonl", name)
     Path("policy.toml").write_text(examples(ROOT / "docs/policies.md", "toml")[0])
     for name in ("AGENTS.md", "api/AGENTS.md"):
@@ -57,11 +59,11 @@ def test_python_examples_run(page):
     assert len(names) > 1
 
 
-@pytest.mark.parametrize("arguments", [c for page in PAGES for c in commands(page)], ids=" ".join)
-def test_commands_run(arguments, capsys):
-    with pytest.raises(SystemExit) as stop:
-        main(arguments)
-    assert stop.value.code in ((0, 1) if arguments[0] in ("check", "lint") else (0,)), capsys.readouterr().err
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_commands_run_in_the_order_of_their_page(page, run):
+    for arguments in commands(page):
+        status, _, errors = run(*arguments)
+        assert status in ((0, 1) if arguments[0] in ("check", "lint") else (0,)), (arguments, errors)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

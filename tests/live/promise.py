@@ -1,6 +1,6 @@
 """A scripted agent with the real SDKs and the strict provider, and what a replay promises for it.
 
-`python -m tests.live.promise FIRST_SEED N_SEEDS [ROUTE...]` prints the gaps that docs/library.md gives.
+`python -m tests.live.promise FIRST_SEED N_SEEDS [ROUTE...]` prints the gaps that docs/live.md gives.
 """
 
 import json
