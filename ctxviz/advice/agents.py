@@ -27,15 +27,15 @@ _NEAR_THE_PEAK = 0.9
 """A compaction far below a thread's largest prompt had some other cause than the threshold."""
 
 _CLAUDE_FILE = "~/.claude/settings.json"
-_CLAUDE_TYPES = "https://www.npmjs.com/package/@anthropic-ai/claude-agent-sdk/v/0.3.358"
-_CLAUDE_PROGRAM = "https://www.npmjs.com/package/@anthropic-ai/claude-code/v/2.1.221"
+_CLAUDE_TYPES = "the package @anthropic-ai/claude-agent-sdk 0.3.358"
+_CLAUDE_PROGRAM = "the package @anthropic-ai/claude-code 2.1.221"
 _CODEX_FILE = "~/.codex/config.toml"
 _CODEX_SOURCE = "https://github.com/openai/codex/blob/main/codex-rs"
 _CODEX_TOP_LEVEL = "It must stand above the first [table] of the file."
 _GEMINI_FILE = "~/.gemini/settings.json"
 _GEMINI_DOCS = "https://github.com/google-gemini/gemini-cli/blob/main/docs/reference/configuration.md"
 _OPENCODE_FILE = "~/.config/opencode/opencode.json"
-_OPENCODE_SCHEMA = "https://www.npmjs.com/package/@opencode/schema/v/2.5.1"
+_OPENCODE_SCHEMA = "the package @opencode/schema 2.5.1"
 
 
 @dataclass(frozen=True, kw_only=True)
