@@ -66,7 +66,7 @@ def test_commands_run_in_the_order_of_their_page(page, run):
         assert status in ((0, 1) if arguments[0] in ("check", "lint") else (0,)), (arguments, errors)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
