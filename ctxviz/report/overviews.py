@@ -93,9 +93,9 @@ def breaks_verdict(overview: Overview) -> str:
     if overview.breaks_usd is None:
         return f"{counted(n_breaks, 'cache break')}, at no known cost."
     usd = sum(cause.cost_usd or 0 for cause in overview.causes if cause.breaks)
-    minor = sum(cause.cost_usd or 0 for cause in overview.causes if not cause.breaks)
     cost = f"{dollars(usd)} of that ({share(usd, overview)})"
-    rest = f" Minor losses bring that to {dollars(overview.breaks_usd)}." if minor else ""
+    with_minor = dollars(overview.breaks_usd)
+    rest = f" Minor losses bring that to {with_minor}." if with_minor != dollars(usd) else ""
     return f"{counted(n_breaks, 'cache break')} cost {cost}, by paying again for what had been cached.{rest}"
 
 

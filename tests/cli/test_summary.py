@@ -7,11 +7,13 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec import structs
 
 import ctxviz
 from ctxviz.analysis.overview import GROUPINGS
 from ctxviz.cli import main
 from ctxviz.cli import summary as command
+from ctxviz.report.overviews import breaks_verdict
 from ctxviz.store import Store
 from ctxviz.store.summaries import ReadLogs
 from tests.store.logs import chat, transcript
@@ -97,6 +99,13 @@ def test_real_logs_add_up_and_cost_what_their_reports_say(corpus):
     for by in GROUPINGS:
         assert_adds_up(logs.summary(by).as_json())
     assert logs.summary().shared_calls > 100
+
+
+def test_minor_losses_are_mentioned_only_if_they_change_the_figure():
+    found = ctxviz.summary(sorted(SAMPLES.glob("scripted-*")))
+    assert [cause for cause in found.causes if not cause.breaks and 0 < cause.cost_usd < 0.005]
+    assert "Minor" not in breaks_verdict(found)
+    assert breaks_verdict(structs.replace(found, breaks_usd=9.0)).endswith("bring that to $9.00.")
 
 
 def test_a_session_costs_the_same_in_every_command(run, tmp_path):
