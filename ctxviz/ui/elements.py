@@ -21,11 +21,12 @@ import plotly.graph_objects as go
 import pyarrow as pa
 import streamlit as st
 
-from ctxviz.analysis.wording import counted
+from ctxviz.analysis.wording import counted, percent
 from ctxviz.report.charts.style import Spec
 from ctxviz.report.masking import masked, masker_of
 from ctxviz.report.summaries import Figure
 from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, TEXT, Column, Table, cell_text
+from ctxviz.ui.background import Job
 from ctxviz.ui.echoes import Echoes
 from ctxviz.ui.state import State, current_state, unless_deleted
 
@@ -34,6 +35,7 @@ Value = TypeVar("Value")
 _PAGE_ROWS = 500
 _HEADER_HEIGHT, _ROW_HEIGHT = 35, 28
 _MOST_NOTICES = 4
+_WATCH_SECONDS = 0.5
 _CHART_CONFIG = {"displayModeBar": False}
 # Once more after a pause, since charts that are still being drawn push the element down.
 _SCROLL = """<script>/* {mark} */
@@ -64,6 +66,25 @@ def show_notices(state: State) -> None:
     if len(state.notices) > _MOST_NOTICES:
         with st.expander(f"{len(state.notices) - _MOST_NOTICES:,} more"):
             st.text("\n".join(text for _, text in state.notices[_MOST_NOTICES:]))
+
+
+def result_of(job: Job[Value], doing: str) -> Value | None:
+    """Until there is one, shows the job's progress, or why it failed."""
+    if job.is_alive():
+        _watch(job, doing)
+        return None
+    if job.result is None:
+        st.warning(literal(job.failure))
+    return job.result
+
+
+@st.fragment(run_every=_WATCH_SECONDS)
+def _watch(job: Job[Value], doing: str) -> None:
+    if not job.is_alive():
+        st.rerun()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.progress(job.share, f"{doing}… {percent(job.share)}. It goes on if you look elsewhere.")
+        st.button("Stop", on_click=job.stop, disabled=job.is_stop_asked)
 
 
 def reveal(state: State) -> None:
@@ -196,8 +217,15 @@ def table(
     )
     with holder.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
         if n_pages > 1:
-            turn = bind(f"{content.name}-page", page, partial(setattr, place, "page"), bounds=n_pages)
-            st.pagination(n_pages, max_visible_pages=5, **turn)
+            # Under a new key it starts at `default`, which is how the focus turns it.
+            pager = f"{content.name}-page-{place.focused_page}-of-{n_pages}"
+            st.pagination(
+                n_pages,
+                default=page,
+                max_visible_pages=5,
+                key=pager,
+                on_change=lambda: setattr(place, "page", st.session_state[pager]),
+            )
         csv_button(content)
 
 

@@ -38,10 +38,15 @@ _PARAMETERS = {
     "fault_percent": "fault-limit",
     "level": "level",
     "part": "part",
+    "picked": "picked",
+    "across": "across",
+    "changed_on": "changed-on",
     "subject": _ON_THE_SERVER,
     "phrases": _ON_THE_SERVER,
     "query": _ON_THE_SERVER,
     "running_search": _ON_THE_SERVER,
+    "running_advice": _ON_THE_SERVER,
+    "before_trial": _ON_THE_SERVER,
 }
 """By a field of `State`: its name in the URL, or _ON_THE_SERVER if it may hold a log's text.
 
@@ -70,7 +75,8 @@ def follow_url(state: State) -> None:
 def mirror_in_url(state: State) -> None:
     state.url = parameters_of(state)
     if state.url_echoes.must_send(state.url, is_reported=state.url == _given()):
-        st.query_params.from_dict(state.url)
+        # Streamlit spares the parameters of the other filters, which are bound to their widgets.
+        st.query_params.from_dict({**state.url, "project": st.query_params.get_all("project")})
 
 
 def forget_held_text(deleted: Set[str]) -> None:
@@ -177,7 +183,7 @@ def _take(state: State, given: dict[str, str]) -> None:
         held = _held.get(state.url_token, {})
     if state.url_token and not held:
         problems.append(
-            "The link's phrases, reminders and searches are no longer kept. The rest is restored."
+            "The link's phrases, reminders, results and Undo are no longer kept. The rest is restored."
         )
     stages = list(policy.stages)
     for place, reminder in held.get("reminders", ()):

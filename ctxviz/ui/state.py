@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Annotated, Any, Literal, TypeVar
 
 import streamlit as st
 from msgspec import Meta
 
+from ctxviz.advice.plans import Advice
 from ctxviz.analysis.assumptions import AS_RECORDED, Assumptions
 from ctxviz.analysis.contents import KIND_DEPTH, Level, Path
 from ctxviz.engine import DEFAULT_POLICY, PRESETS, Policy
 from ctxviz.engine.stages import AnyStage
 from ctxviz.model import Session
-from ctxviz.store import SessionRow, StoreError
+from ctxviz.store import StoreError
 from ctxviz.tune import FAULT_LIMIT
 from ctxviz.ui import catalog
+from ctxviz.ui.background import Job, RunningSearch
 from ctxviz.ui.echoes import Echoes
-from ctxviz.ui.tuner import RunningSearch
 
 SIDES = ("Recorded", "Replayed")
 RECORDED = "recorded"
@@ -33,7 +35,8 @@ class State:
     block: Annotated[int, Meta(ge=-1)] = -1
     """The recorded span whose text is shown."""
     view: str = "Slots"
-    side: str = SIDES[0]
+    side: str = SIDES[1]
+    """Whose details are shown, if there is a replay."""
     policy: Policy = field(default_factory=lambda: Policy.preset(RECORDED))
     assumptions: Assumptions = AS_RECORDED
     level: Level = "kind"
@@ -50,6 +53,8 @@ class State:
     fault_percent: Annotated[float, Meta(ge=0, le=100)] = 100 * FAULT_LIMIT
     running_search: RunningSearch | None = None
     """The tuner's latest, which also holds its result."""
+    running_advice: Job[Advice] | None = None
+    """The Sessions page's latest."""
     is_playing: bool = False
     is_following: bool = False
     snapshot: Session | None = None
@@ -66,8 +71,12 @@ class State:
     """Messages for the user: whether each is an error, and its plain text."""
     opened: dict[str, str] = field(default_factory=dict)
     """The names of the sessions that this tab uploaded or looked at, by key."""
-    picked: dict[str, SessionRow] = field(default_factory=dict)
-    """The ticked rows of the Sessions page, by id. They outlast paging and filters."""
+    picked: tuple[str, ...] = ()
+    """The ids of the ticked rows of the Sessions page. They outlast paging and filters."""
+    across: str = "Totals"
+    """The open view of the Sessions page."""
+    changed_on: date | None = None
+    """The day that the Sessions page's Advice compares before and after."""
     quoting_stages: dict[str, list[AnyStage]] = field(default_factory=dict)
     """By a session's key: the stages that quote its text, which must go if it is deleted."""
     url: dict[str, str] = field(default_factory=dict)
@@ -114,6 +123,11 @@ class State:
         if self.running_search:
             self.running_search.stop()
         self.running_search = None
+
+    def drop_advice(self) -> None:
+        if self.running_advice:
+            self.running_advice.stop()
+        self.running_advice = None
 
     def close_replay(self) -> None:
         self.use_policy(preset_like(self.policy, RECORDED))
@@ -169,17 +183,17 @@ def forget_deleted(state: State) -> set[str]:
         rows = catalog.store().find(held) if held else {}
     except StoreError:
         return set()  # The page reports it, and samples still open.
-    # Read anew, since a log that was replaced may have another first prompt.
-    state.picked = {key: rows[key] for key in state.picked if key in rows}
+    state.picked = tuple(key for key in state.picked if key in rows)
     seen, state.kept["stored rows"] = state.kept.get("stored rows", {}), rows
     if (row := rows.get(state.session)) and seen.get(row.id, row) != row:
-        state.kept.pop("tuning", None)
+        if state.running_search and state.running_search.subject == row.id:
+            state.drop_search()
         state.notices = state.notices or [(False, "The open session has changed in the store.")]
     for key in held - rows.keys():
         state.opened.pop(key, None)
         state.phrases, state.subject, state.query = (), (), ""
         state.drop_search()
-        state.kept.pop("advice", None)
+        state.drop_advice()
         if quoting := state.quoting_stages.pop(key, []):
             stages = [stage for stage in state.policy.stages if stage not in quoting]
             state.policy, state.before_trial = state.policy.replace(stages=stages), None

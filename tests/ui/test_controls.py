@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from ctxviz import Policy, stages
-from ctxviz.ui import catalog, tuner
+from ctxviz.ui import background, catalog
 from ctxviz.ui.state import State
 from tests.store.logs import add, transcript
 from tests.ui.test_dashboard import click_row, expect_policy
@@ -40,9 +40,9 @@ def test_a_rule_that_sets_nothing_is_refused_in_its_form():
 @pytest.fixture
 def gate(monkeypatch):
     """A real search of a few policies, which starts once this is set."""
-    event, tune = threading.Event(), tuner.tune
+    event, tune = threading.Event(), background.tune
     monkeypatch.setattr(
-        tuner, "tune", lambda *given, **named: event.wait() and tune(*given, trials=5, **named)
+        background, "tune", lambda *given, **named: event.wait() and tune(*given, trials=5, **named)
     )
     yield event
     event.set()
@@ -89,12 +89,14 @@ def test_play_shows_every_call_of_a_long_thread():
 
 def test_a_long_table_keeps_its_page_when_a_row_is_picked(open_tab, server, store):
     def expect_page(number):
-        expect(tab.widget("blocks-page").get_by_test_id("stPaginationPageActive")).to_have_text(str(number))
+        expect(
+            tab.page.locator("[class*=st-key-blocks-page]").get_by_test_id("stPaginationPageActive")
+        ).to_have_text(str(number))
 
     tab = open_tab(server, f"?session={add(store, transcript(600)).id}")
     expect_page(3)
     for turn, number in (("Prev", 2), ("Prev", 1), ("Next", 2)):
-        tab.widget("blocks-page").get_by_test_id(f"stPagination{turn}").click()
+        tab.page.locator("[class*=st-key-blocks-page]").get_by_test_id(f"stPagination{turn}").click()
         click_row(tab.settle(), "blocks", number + 1)
         expect_page(number)
 

@@ -29,6 +29,7 @@ _AROUND_MODEL = re.compile(r"^.*/|^(?:[a-z]+\.)+|-\d{4}-?\d\d-?\d\d(?:-v[\d:]+)?
 """The vendor before a model's name and the date after it, for which the column has no room."""
 _EDITION = "table edition"
 """A count in the table's key. Raising it makes the browser forget what is selected."""
+_TICKED = "ticked in the table"
 _MOST_NAMED = 8
 
 
@@ -37,7 +38,7 @@ def show_listing(state: State, selection: Selection) -> None:
     n_pages = -(-n_matching // _PAGE_ROWS)
     page_key = f"page-{_digest(query)}"
     if st.session_state.get(page_key, 1) > n_pages:
-        st.session_state[page_key] = n_pages
+        del st.session_state[page_key]
     offset = (st.session_state.get(page_key, 1) - 1) * _PAGE_ROWS
     rows = query.rows(_PAGE_ROWS, offset)
     with st.container(gap="xsmall", key="listing"):
@@ -65,6 +66,9 @@ def open_row(state: State, row: SessionRow) -> None:
 
 def _show_table(state: State, rows: list[SessionRow]) -> None:
     picked, projects = state.picked, project_names(catalog.store().choices().projects)
+    if state.kept.get(_TICKED, ()) != picked:  # By Unpick, a link or Back.
+        state.kept[_TICKED] = picked
+        _renew(state)
     key = f"sessions-{_digest([row.id for row in rows])}-{state.kept.get(_EDITION, 0)}"
     forks = catalog.store().fork_numbers(row.id for row in rows)
     cells = [_cells(row, projects.get(row.project), forks.get(row.id)) for row in rows]
@@ -87,26 +91,18 @@ def _show_table(state: State, rows: list[SessionRow]) -> None:
 
 
 def _on_select(state: State, rows: list[SessionRow], key: str) -> None:
-    selection, picked = st.session_state[key].selection, state.picked
+    selection = st.session_state[key].selection
     if selection.columns:
         if selection.columns[0] in SORT_HEADINGS:
             sort_by(selection.columns[0])
         _renew(state)
         return
-    for at, row in enumerate(rows):
-        if at in selection.rows:
-            picked[row.id] = row
-        else:
-            picked.pop(row.id, None)
+    elsewhere = set(state.picked) - {row.id for row in rows}
+    state.picked = state.kept[_TICKED] = tuple(sorted(elsewhere | {rows[at].id for at in selection.rows}))
 
 
 def _renew(state: State) -> None:
     state.kept[_EDITION] = state.kept.get(_EDITION, 0) + 1
-
-
-def _unpick(state: State) -> None:
-    state.picked.clear()
-    _renew(state)
 
 
 def _show_actions(state: State, picked: list[SessionRow]) -> None:
@@ -116,7 +112,9 @@ def _show_actions(state: State, picked: list[SessionRow]) -> None:
     n_hidden = len(state.picked) - len(picked)
     hidden = f" :gray[· {n_hidden:,} hidden by the filters, and left out]" * bool(n_hidden)
     st.markdown(f"**{len(picked):,} picked**{hidden}", width="content")
-    st.button("Unpick", type="tertiary", icon=":material/close:", on_click=_unpick, args=(state,))
+    st.button(
+        "Unpick", type="tertiary", icon=":material/close:", on_click=partial(setattr, state, "picked", ())
+    )
     if st.button("Delete…", type="tertiary", icon=":material/delete:", disabled=not picked):
         _confirm_deletion(state, picked)
 

@@ -1,12 +1,14 @@
 """The Sessions page, top to bottom, and tuning one policy on its selection."""
 
+from functools import partial
+
 import streamlit as st
 
 from ctxviz.analysis.wording import counted
 from ctxviz.store import Store
 from ctxviz.ui import catalog
 from ctxviz.ui.access import is_shared
-from ctxviz.ui.elements import literal, show_notices
+from ctxviz.ui.elements import bind, literal, show_notices
 from ctxviz.ui.sessions.discovery import show_discover_button, show_import, watch_import
 from ctxviz.ui.sessions.listing import show_listing
 from ctxviz.ui.sessions.overview import show_overview
@@ -51,17 +53,16 @@ def show_sessions_page() -> None:
         return
     selection = Selection(query, n_matching, query.among(state.picked))
     show_listing(state, selection)
-    view = st.segmented_control(
+    state.across = state.across if state.across in _VIEWS else State.across
+    st.segmented_control(
         "Across the selection",
         list(_VIEWS),
-        default="Totals",
         required=True,
         width="stretch",
         label_visibility="collapsed",
-        key="across",
-        persist_state="session",
+        **bind("across", state.across, partial(setattr, state, "across")),
     )
-    _VIEWS[view or "Totals"](state, selection)
+    _VIEWS[state.across](state, selection)
 
 
 def _show_top(state: State, n_stored: int) -> None:

@@ -1,6 +1,6 @@
 """Which sessions the page is about: search, filters, order and ticked rows.
 
-The URL holds all but the ticks, so a link or a reload restores the list.
+The URL holds them all, so a link or a reload restores the list.
 """
 
 from collections.abc import Iterable

@@ -1,6 +1,6 @@
 """What to change in the agent, for one session or for a selection of stored ones."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 import streamlit as st
 
@@ -11,7 +11,8 @@ from ctxviz.advice.tables import SAVINGS_BASIS, curve_table, left_out_table, per
 from ctxviz.analysis.wording import counted, dollars
 from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, Spec, faded, figure, plain
 from ctxviz.ui import catalog
-from ctxviz.ui.elements import chart, prose, table
+from ctxviz.ui.background import Job
+from ctxviz.ui.elements import bind, chart, prose, result_of, table
 from ctxviz.ui.scene import Drawing, Scene, advice_on
 from ctxviz.ui.sessions.selection import Selection
 from ctxviz.ui.state import State
@@ -32,34 +33,31 @@ def show_advice(scene: Scene) -> Drawing:
 
 def show_advice_across(state: State, selection: Selection) -> None:
     rows = selection.first(selection.size)
+    changed, prices = state.changed_on, state.assumptions.prices
+    subject = tuple((row.id, row.calls) for row in rows), prices, changed
+    sessions = [partial(catalog.store().load, row.id) for row in rows]
+
+    def start() -> None:
+        state.drop_advice()
+        state.running_advice = Job(
+            subject, lambda progress: advise(sessions, prices=prices, changed=changed, progress=progress)
+        )
+        state.running_advice.start()
+
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        changed = st.date_input(
+        st.date_input(
             "Did it work? Changed on",
             None,
             format="YYYY-MM-DD",
             width=200,
-            key="changed-on",
             help="With a day (UTC), the sessions before it are compared with those after it.",
+            **bind("changed-on", changed, partial(setattr, state, "changed_on")),
         )
-        is_asked = st.button("Compare" if changed else "Advise on these", type="primary", key="advise")
+        if st.button("Compare" if changed else "Advise on these", type="primary", key="advise"):
+            start()
         st.caption(f"Reads {selection}. No file of your agent's is edited.", width="stretch")
-    subject = [(row.id, row.calls) for row in rows], state.assumptions.prices, changed
-    if is_asked:
-        bar = st.progress(0.0, "Weighing changes…")
-        # One redraw for each percent, however many sessions there are.
-        advance = lru_cache(1)(lambda percent: bar.progress(percent, "Weighing changes…"))
-        state.kept["advice"] = (
-            subject,
-            advise(
-                [partial(catalog.store().load, row.id) for row in rows],
-                prices=state.assumptions.prices,
-                changed=changed,
-                progress=lambda share: advance(int(share * 100)),
-            ),
-        )
-        bar.empty()
-    kept_subject, advice = state.kept.get("advice", (None, None))
-    if kept_subject == subject:
+    job = state.running_advice
+    if job and job.subject == subject and (advice := result_of(job, "Weighing changes")):
         _show(advice)
 
 

@@ -12,15 +12,14 @@ from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, SLOT_COLOURS, fa
 from ctxviz.report.verdicts import cost_change, fault_range
 from ctxviz.tune import Point, Tuning
 from ctxviz.tune.results import caveats, describe, verdict
-from ctxviz.ui.elements import bind, chart, literal, prose
+from ctxviz.ui.background import Goal, RunningSearch
+from ctxviz.ui.elements import bind, chart, literal, prose, result_of
 from ctxviz.ui.saved_policies import show_policy_download, show_saving
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.state import State, policy_to_beat
-from ctxviz.ui.tuner import Goal, RunningSearch
 
 _RIVALS = {"recording": "The recording", "policy": "The sidebar's policy"}
 _ASKED = "subject to search"
-_WATCH_SECONDS = 0.5
 
 
 def show_tune(scene: Scene) -> Drawing:
@@ -35,7 +34,7 @@ def ask_for_search(state: State, subject: Hashable, label: str, scope: str, rema
     search = _search_of(state, subject)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.button(
-            "Search again" if search and search.tuning else label,
+            "Search again" if search and search.result else label,
             key="tune",
             type="primary",
             icon=":material/tune:",
@@ -82,14 +81,8 @@ def show_search(
         state.running_search = started
         started.start()
         del state.kept[_ASKED]
-    if not (search := _search_of(state, subject)):
-        return
-    if search.is_alive():
-        _watch(search)
-    elif search.tuning:
-        _show_tuning(state, search.tuning, window, is_outdated=search.goal.settings != _goal(state).settings)
-    else:
-        st.warning(literal(search.failure))
+    if (search := _search_of(state, subject)) and (tuning := result_of(search, "Replaying policies")):
+        _show_tuning(state, tuning, window, is_outdated=search.goal.settings != _goal(state).settings)
 
 
 def _search_of(state: State, subject: Hashable) -> RunningSearch | None:
@@ -100,7 +93,7 @@ def _search_of(state: State, subject: Hashable) -> RunningSearch | None:
 def _goal(state: State) -> Goal:
     """A policy that was loaded from the search is no new goal, and its window not one that the user set."""
     base, search = policy_to_beat(state), state.running_search
-    if search and search.tuning and _loaded(state, search.tuning):
+    if search and search.result and _loaded(state, search.result):
         base = search.goal.base
     limit = state.fault_percent / 100 if state.tune_against == "recording" else None
     return Goal(base, limit, state.assumptions)
@@ -109,17 +102,6 @@ def _goal(state: State) -> Goal:
 def _loaded(state: State, tuning: Tuning) -> Point | None:
     known = [] if state.policy.as_recorded else [*tuning.frontier, *tuning.points, *tuning.presets]
     return next((point for point in known if point.policy == state.policy), None)
-
-
-@st.fragment(run_every=_WATCH_SECONDS)
-def _watch(search: RunningSearch) -> None:
-    if not search.is_alive():
-        st.rerun()
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.progress(
-            search.share, f"Replaying policies… {percent(search.share)}. It goes on if you look elsewhere."
-        )
-        st.button("Stop", on_click=search.stop, disabled=search.is_stop_asked)
 
 
 def _show_tuning(state: State, tuning: Tuning, window: int | None, *, is_outdated: bool) -> None:
