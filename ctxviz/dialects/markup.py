@@ -71,6 +71,8 @@ _SOURCE = re.compile(
 )
 _ID = re.compile(r"""\bid=["']([^"']+)""")
 _SCORE = re.compile(r"""\b(?:score|relevance|relevance_score|similarity)(?:=["']?|>)(-?\d{1,9}(?:\.\d+)?)""")
+_TRAILER = re.compile(r"\n(?:Full transcript available at|Read the output file to retrieve the result): .*")
+"""The line that Claude Code puts after a task's notification. The user did not write it."""
 _HEAD = 300
 """How far into an element its source and score may stand."""
 _SHORTEST_INLINE = 20
@@ -143,7 +145,8 @@ def _cuts(text: str, plain: Kind) -> Iterator[_Cut]:
     for element in _elements(text, OPENING, 0, len(text), skipped):
         yield from _file_cuts(text, _Cut(done, plain), element.opening.start())
         yield from _element_cuts(text, element)
-        done = element.end
+        trailer = _TRAILER.match(text, element.end)
+        done = trailer.end() if trailer else element.end
     yield from _file_cuts(text, _Cut(done, plain), len(text))
 
 

@@ -135,12 +135,13 @@ def prompt_table(timeline: Timeline, call: int, *, only_changes: bool = False) -
             change = f"left: {REASONS[timeline.why_left(index)]}"
         return span_title(timeline, index), _kind(timeline, index), span.slot.label, span.tokens, change
 
+    change_pixels = 170 if (timeline.end[is_shown] == call).any() else 66
     columns = [
-        Column("Block", pixels=185),
+        Column("Block", pixels=355 - change_pixels),
         Column("Kind", pixels=88),
         Column("Slot", pixels=60),
         _TOKENS._replace(pixels=62),
-        Column("Change", pixels=170),
+        Column("Change", pixels=change_pixels),
     ]
     return Table(f"call-{call + 1}", columns, timeline.by_order[is_shown[timeline.by_order]].tolist(), row)
 

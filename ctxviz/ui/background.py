@@ -19,7 +19,8 @@ class Job(threading.Thread, Generic[Result]):
 
     def __init__(self, subject: Hashable, work: Callable[[Progress], Result]) -> None:
         super().__init__(target=self._do, args=(work,), daemon=True)
-        self.subject, self.share, self.is_stop_asked = subject, 0.0, False
+        self.subject, self.share = subject, 0.0
+        self.is_stop_asked = self.was_shown = False
         self.result: Result | None = None
         self.failure = "It failed; the server's log has the details."
 

@@ -68,11 +68,16 @@ def show_notices(state: State) -> None:
             st.text("\n".join(text for _, text in state.notices[_MOST_NOTICES:]))
 
 
-def result_of(job: Job[Value], doing: str) -> Value | None:
-    """Until there is one, shows the job's progress, or why it failed."""
+def result_of(job: Job[Value], doing: str, button: str) -> Value | None:
+    """Until there is one, shows the job's progress, or why it failed.
+
+    A new result is scrolled into view, from the button with that key.
+    """
     if job.is_alive():
         _watch(job, doing)
         return None
+    if not job.was_shown:
+        job.was_shown, current_state().revealed = True, button
     if job.result is None:
         st.warning(literal(job.failure))
     return job.result
@@ -183,9 +188,17 @@ def call_chart(spec: Spec, key: str, alt: str) -> None:
 
 
 def table(
-    content: Table[Value], *, rows: int = 8, on_pick: Callable[[Value], object] | None = None, focus: int = 0
+    content: Table[Value],
+    *,
+    rows: int = 8,
+    on_pick: Callable[[Value], object] | None = None,
+    focus: int = 0,
+    answered_in: str = "inspector",
 ) -> None:
-    """Picking a row selects its evidence. A long table turns to the page that holds row `focus`."""
+    """Picking a row selects its evidence, and scrolls to the element with the key `answered_in`.
+
+    A long table turns to the page that holds row `focus`.
+    """
     state, n_pages = current_state(), -(-len(content.items) // _PAGE_ROWS)
     place = state.kept.setdefault(f"{content.name} page", _Place())
     page = place.page_for(focus // _PAGE_ROWS + 1, n_pages)
@@ -201,6 +214,7 @@ def table(
                 on_pick(items[row])
             elif content.evidence and row < len(items):
                 state.select(*content.evidence(items[row]))
+                state.revealed = answered_in
 
     holder = st.container(gap=None)
     holder.dataframe(

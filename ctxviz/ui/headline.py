@@ -86,15 +86,21 @@ def show_replay(scene: Scene) -> None:
         if not show_trial(scene):
             sentence = prose(session_verdict(replay))
             st.markdown(f"{literal(replay.policy.name)} **{sentence}**", width="stretch")
+            _offer_smaller_window(scene)
             st.button("Close the replay", icon=":material/close:", on_click=state.close_replay)
     with st.container(horizontal=True, border=True, key="figures"):
         for before, after in zip(headline_figures(scene.recording), headline_figures(replay), strict=True):
             show_change(before, after, ("recorded", "replayed"), is_judged=replay.totals.can_run)
     st.caption(_replay_notes(scene))
-    is_idle = state.policy.stages and not state.is_trying and not replay.totals.evictions
+
+
+def _offer_smaller_window(scene: Scene) -> None:
+    state = scene.state
+    is_idle = state.policy.stages and not scene.replay.totals.evictions
     if is_idle and (window := _window_that_binds(scene.replayed)):
         st.button(
-            f"The window is so large that nothing is evicted. Try {window:,} tokens",
+            f"Try {short_tokens(window)} tokens",
+            help="The window is so large that nothing is evicted.",
             icon=":material/compress:",
             on_click=partial(state.edit_policy, window=window),
         )
@@ -106,10 +112,13 @@ def _answer(answer: str, detail: str) -> None:
     st.space("stretch")
 
 
-def _link(label: str, state: State, view: str) -> None:
-    st.button(
-        label, type="tertiary", icon=":material/arrow_downward:", on_click=state.open_view, args=(view,)
-    )
+def _link(label: str, state: State, view: str, thread: int | None = None) -> None:
+    def go() -> None:
+        if thread is not None and thread != state.thread:
+            state.open_thread(thread)
+        state.view, state.revealed = view, "break" if view == "Cache" else ""
+
+    st.button(label, type="tertiary", icon=":material/arrow_downward:", on_click=go)
 
 
 def _show_cost(scene: Scene) -> None:
@@ -164,11 +173,13 @@ def _show_troubles(scene: Scene) -> None:
         _answer(findings[0].title, " ".join(lines))
         _link(counted(len(findings), "finding"), state, "Findings")
     elif totals.fault_calls:
-        _answer("It forgot things", " ".join(lines))
-        _link("What it forgot", state, "Evictions")
+        _answer("It forgot things", " ".join(reversed(lines)))
+        faults = [run.totals.fault_calls for run in recording.threads]
+        _link("What it forgot", state, "Evictions", faults.index(max(faults)))
     elif breaks:
         _answer("The cache broke", " ".join(lines))
-        _link("Why", state, "Cache")
+        costliest = max(breaks, key=lambda each: each.extra_relative)
+        _link("Why", state, "Cache", scene.session.threads.index(costliest.timeline.thread))
     else:
         _answer("Nothing stands out", "No waste, cache break or loss was found.")
 

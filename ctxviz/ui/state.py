@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
+from functools import reduce
 from typing import Annotated, Any, Literal, TypeVar
 
 import streamlit as st
@@ -12,7 +13,7 @@ from ctxviz.advice.plans import Advice
 from ctxviz.analysis.assumptions import AS_RECORDED, Assumptions
 from ctxviz.analysis.contents import KIND_DEPTH, Level, Path
 from ctxviz.engine import DEFAULT_POLICY, PRESETS, Policy
-from ctxviz.engine.stages import AnyStage
+from ctxviz.engine.stages import AnyStage, Compact, Evict, Pool, Summarise
 from ctxviz.model import Session
 from ctxviz.store import StoreError
 from ctxviz.tune import FAULT_LIMIT
@@ -22,6 +23,8 @@ from ctxviz.ui.echoes import Echoes
 
 SIDES = ("Recorded", "Replayed")
 RECORDED = "recorded"
+TOP = "title"
+"""The key of the row that a replay's figures stand under, for `State.revealed`."""
 _KEY = "state"
 Content = TypeVar("Content")
 
@@ -115,8 +118,13 @@ class State:
         self.tried = ""
 
     def edit_policy(self, **changes: Any) -> None:
-        """The recording obeys no budget, so a new window or ratio brings in the default preset."""
-        policy = policy_to_beat(self) if changes.keys() & {"window", "ratios"} else self.policy
+        """The recording obeys no budget, so a new window or ratio brings in the default preset.
+
+        Stages that were added to the recording come along.
+        """
+        policy = self.policy
+        if changes.keys() & {"window", "ratios"} and _ignores_budget(policy):
+            policy = reduce(Policy.with_stage, policy.stages, preset_like(policy, DEFAULT_POLICY))
         self.use_policy(named_truly(policy.replace(**changes)))
 
     def drop_search(self) -> None:
@@ -138,6 +146,11 @@ class State:
 
     def end_trial(self) -> None:
         self.policy, self.before_trial, self.tried = self.before_trial or self.policy, None, ""
+
+
+def _ignores_budget(policy: Policy) -> bool:
+    is_recording = policy.as_recorded or (policy.keeps_compactions and policy.name.startswith(RECORDED))
+    return is_recording and not any(isinstance(s, Evict | Pool | Summarise | Compact) for s in policy.stages)
 
 
 def named_truly(policy: Policy) -> Policy:

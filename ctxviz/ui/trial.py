@@ -14,11 +14,8 @@ from ctxviz.engine import Policy
 from ctxviz.engine.stages import AnyStage, Sandwich, StablePrefix
 from ctxviz.report.verdicts import cost_change, fault_range
 from ctxviz.ui.elements import prose
-from ctxviz.ui.scene import Scene
-from ctxviz.ui.state import State, named_truly
-
-_TOP = "title"
-"""The key of the row that the banner stands under."""
+from ctxviz.ui.scene import LONGER_CACHE, Scene
+from ctxviz.ui.state import TOP, State, named_truly
 
 
 def offer_action(scene: Scene, action: Action, key: str) -> None:
@@ -44,13 +41,13 @@ def offer_stage(state: State, stage: AnyStage, key: str) -> None:
 def try_change(state: State, name: str) -> None:
     """`name` is an action's id or LONGER_CACHE. The sidebar's policy stays as it is."""
     state.end_trial()
-    state.tried, state.side, state.revealed = name, "Replayed", _TOP
+    state.tried, state.side, state.revealed = name, "Replayed", TOP
 
 
 def try_stage(state: State, stage: AnyStage) -> None:
     if stage not in state.policy.stages:
         _try_policy(state, named_truly(with_cure(state.policy, stage)))
-    state.revealed = _TOP
+    state.revealed = TOP
     if isinstance(stage, Sandwich) and stage.instruction:
         state.quoting_stages.setdefault(state.session, []).append(stage)
 
@@ -60,14 +57,19 @@ def _try_policy(state: State, policy: Policy) -> None:
     if policy != (before := state.policy):
         state.use_policy(policy)
         state.before_trial = before
-    state.revealed = _TOP
+    state.revealed = TOP
 
 
 def show_trial(scene: Scene) -> bool:
     """The banner, if something is being tried."""
     state = scene.state
     if trial := scene.trial:
-        st.markdown(f"**{prose(trial.title)}:** {changes(scene, trial.before, trial.after)}", width="stretch")
+        is_advice = state.tried != LONGER_CACHE
+        against = "against a replay of today's settings, " * is_advice
+        outcome = changes(scene, trial.before, trial.after)
+        st.markdown(f"**{prose(trial.title)}:** {against}{outcome}", width="stretch")
+        if is_advice and state.view != "Advice":
+            st.button("How to do it", on_click=state.open_view, args=("Advice",))
         st.button("Undo", on_click=state.end_trial)
     elif before := state.before_trial:
         added = [stage.stage_name() for stage in state.policy.stages if stage not in before.stages]
@@ -85,7 +87,7 @@ def changes(scene: Scene, before: Replay, after: Replay) -> str:
     costs = f" from {dollars(old.modelled_cost_usd)} to **{dollars(new.modelled_cost_usd)}**"
     parts = [
         f"cost{costs if new.modelled_cost_usd is not None else ''} ({cost_change(old, new):+.0%})",
-        f"fault calls from {fault_range(old)} to **{fault_range(new)}**",
+        f"calls that miss something from {fault_range(old)} to **{fault_range(new)}**",
     ]
     # The recording has no reserve to overflow into.
     if old.overflow_calls != new.overflow_calls and not before.policy.as_recorded:

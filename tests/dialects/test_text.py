@@ -52,6 +52,7 @@ def test_each_document_in_a_list_has_its_source_and_score():
         ("Rules\n<RELEVANT_MEMORIES>Vegan</RELEVANT_MEMORIES>\nMore", "system", "system memory system"),
         ("This session is being continued from a previous conversation. We", "user", "summary"),
         ("<command-name>/fix</command-name>\n<command-args>bug</command-args>", "user", "reminder user"),
+        ("<task-notification>Done</task-notification>\nFull transcript available at: /a", "user", "reminder"),
         ("<context>You are a travel agent.</context>", "system", "system"),
         ("Put it between <document> and </document> tags.", "user", "user"),
         ("<memory>never closed </b>", "user", "user"),

@@ -41,6 +41,7 @@ def running_server(browser, server_home):
         dashboard(server_home / "store.db", env=env, cwd=server_home, stderr=log) as address,
     ):
         yield address
+    assert "Session State API" not in (server_home / "server.log").read_text()
 
 
 @pytest.fixture

@@ -33,9 +33,14 @@ def test_the_sessions_page_advises_and_compares(tmp_path, monkeypatch):
         app = AppTest.from_string(
             "from ctxviz.ui.sessions.page import show_sessions_page\nshow_sessions_page()", default_timeout=60
         )
-        app.session_state["across"] = "Advice"
-        app.run().button("advise").click().run()
-        assert not app.exception and any("2 sessions with 120 calls" in each.value for each in app.caption)
+        state = app.session_state["state"] = State(across="Advice")
+
+        def advised():
+            app.run().button("advise").click().run()
+            state.running_advice.join()
+            assert not app.run().exception
+            return app
+
+        assert any("2 sessions with 120 calls" in each.value for each in advised().caption)
         assert not app.date_input("changed-on").set_value(date(2026, 6, 2)).run().code
-        app.button("advise").click().run()
-        assert any("1 before and 1 after" in each.value for each in app.markdown)
+        assert any("1 before and 1 after" in each.value for each in advised().markdown)

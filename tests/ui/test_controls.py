@@ -9,7 +9,7 @@ from ctxviz import Policy, stages
 from ctxviz.ui import background, catalog
 from ctxviz.ui.state import State
 from tests.store.logs import add, transcript
-from tests.ui.test_dashboard import click_row, expect_policy
+from tests.ui.test_dashboard import click_row
 from tests.ui.test_link import opened
 
 
@@ -65,18 +65,6 @@ def test_a_search_can_be_stopped(gate):
     gate.set()
     state.running_search.join()
     assert "was stopped" in app.run().warning[0].value
-
-
-def test_a_tuned_policy_is_saved_where_it_was_found_and_listed_in_the_sidebar(open_tab, server, store):
-    tab = open_tab(server, "?view=Tune").type("tune-fault-limit", "10").click("Find a better policy")
-    tab.page.get_by_text("Stages", exact=True).click()
-    tab.settle().click("Save…").type("policy-name", "mine").page.keyboard.press("Escape")
-    assert store.policies()["mine"].stages
-    tab.choose("policy", "saved: mine").slider("ratio-tools").press("ArrowRight")
-    expect_policy(tab.settle(), "saved: mine")
-    assert (
-        Policy.from_toml(tab.view("Export").download("policy.toml")).stages == store.policies()["mine"].stages
-    )
 
 
 def test_play_shows_every_call_of_a_long_thread():

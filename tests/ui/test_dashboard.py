@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import shutil
 import sys
 from urllib.parse import urlsplit
 
@@ -11,7 +10,7 @@ import psutil
 from playwright.sync_api import expect
 
 import ctxviz
-from tests.ui.browsing import ROOT, SAMPLES, serving
+from tests.ui.browsing import ROOT, serving
 
 SLOTS = ("system", "memory", "tools", "history", "output")
 
@@ -47,19 +46,6 @@ def expect_policy(tab, name):
     expect(tab.widget("policy").get_by_role("combobox")).to_have_value(name)
 
 
-def test_upload_a_log_move_a_slider_and_the_four_views_change(tab, tmp_path):
-    log = shutil.copy(SAMPLES / "scripted-subagents.jsonl", tmp_path / "my-run.jsonl")
-    assert "Sample: coding run" in tab.widget("session").get_by_role("combobox").input_value()
-    tab.upload(log).type("window", "40000")
-    assert "my-run.jsonl" in tab.text()
-    for view in ("Slots", "Evictions", "Positions", "Cache"):
-        key = f"{view.lower()}-chart"
-        before = tab.view(view).chart_data(key)
-        tab.slider("ratio-tools").press("Home" if ratios(tab)[2] else "PageUp")
-        assert tab.wait_for_other_data(key, before) != before
-        assert sum(ratios(tab.settle())) == 100
-
-
 def test_a_real_log_shows_the_librarys_totals(replay_tab, corpus):
     tab = replay_tab
     log = corpus / "codex/rollout-v0.142-spark-compact.jsonl"
@@ -88,7 +74,7 @@ def test_sliders_show_nominal_and_effective_tokens(tab):
 def test_a_window_too_large_to_matter_offers_a_smaller_one(open_tab, server):
     tab = open_tab(server, "?session=scripted-korean-chat&policy=batched")
     assert figures(tab)["evictions"] == "0"
-    assert figures(tab.click("nothing is evicted"))["evictions"] != "0"
+    assert figures(tab.click(re.compile(r"Try \S+ tokens")))["evictions"] != "0"
 
 
 def test_one_selected_call_across_views_and_reloads(tab):
@@ -124,23 +110,6 @@ def test_a_fault_leads_to_its_block(open_tab, server):
     assert header[:2] == ["Needed at", "String or file"]
     assert f"Call {first[0]} of 123" in click_row(tab, "faults", 0).text()
     assert first[1] in tab.page.get_by_role("dialog").inner_text()
-
-
-def test_a_volatile_value_is_shown_side_by_side_and_cured(open_tab, server):
-    tab = open_tab(server, "?session=scripted-support-bot&view=Cache&policy=batched")
-    tab.page.locator("mark").nth(1).wait_for()
-    before, after = tab.page.locator("mark").all_inner_texts()
-    assert before != after and before[:4] == after[:4] == "2026"
-    assert figures(tab)["hit rate"] == "0%"
-    tab.view("Findings").click("Try it")
-    assert "With stable-prefix added" in tab.text()
-    assert int(figures(tab)["hit rate"][:-1]) > 80
-    assert figures(tab.click("Undo"))["hit rate"] == "0%"
-
-
-def test_a_finding_selects_its_evidence(open_tab, server):
-    text = open_tab(server, "?view=Findings").click("Show the evidence").text()
-    assert "Call 15 of 123" in text and "worker.log" in text
 
 
 def test_a_phrase_can_be_tracked_and_reminded(open_tab, server):

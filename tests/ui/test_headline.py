@@ -1,6 +1,7 @@
 """The first screen, and what "Try it" and "Show the evidence" do."""
 
 import re
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -13,6 +14,7 @@ from ctxviz.ui.catalog import UNSTORED
 from ctxviz.ui.state import State
 from tests.advice.logs import long_session
 from tests.ui.browsing import ROOT, SAMPLES
+from tests.ui.test_dashboard import click_row, expect_policy, figures, ratios
 
 LAPTOP = {"width": 1280, "height": 800}
 
@@ -52,14 +54,60 @@ def test_a_user_of_claude_code_gets_from_an_upload_to_a_tried_change(open_tab, s
     expect(tab.click("Close the replay").widget("answers")).to_be_visible()
 
 
-def test_evidence_and_a_breaks_fix_show_their_results_in_view(open_tab, server):
-    tab = open_tab(server, "?view=Findings", viewport=LAPTOP).click("Show the evidence")
-    expect(tab.widget("inspector").locator("[data-testid=stCode]")).to_be_in_viewport()
-    tab.open("?session=scripted-support-bot&view=Findings").click("Show the evidence")
+def test_a_builder_gets_from_an_upload_to_the_code_for_their_agent(open_tab, server, store, tmp_path):
+    log = shutil.copy(SAMPLES / "scripted-support-bot.jsonl", tmp_path / "my-bot.jsonl")
+    tab = open_tab(server, "?view=Export", viewport=LAPTOP).upload(log)
+    assert "my-bot.jsonl" in tab.text() and "no policy to export yet" in tab.text()
+    verdict, place = tab.widget("verdict"), tab.widget("view").bounding_box()["y"]
+    tab.type("window", "12000")
+    assert tab.widget("view").bounding_box()["y"] == pytest.approx(place, abs=2)
+    for view in ("Slots", "Evictions", "Positions", "Cache"):
+        key = f"{view.lower()}-chart"
+        before = tab.view(view).chart_data(key)
+        tab.slider("ratio-history").press("Home" if ratios(tab)[3] else "End")
+        assert tab.wait_for_other_data(key, before) != before
+        assert sum(ratios(tab.settle())) == 100
+
+    tab.choose("ratios", "default").click("Close the replay").view("Findings").click("Show the evidence")
     expect(tab.widget("break")).to_be_in_viewport(ratio=0.9)
+    before, after = tab.page.locator("mark").all_inner_texts()
+    assert before != after and before[:4] == after[:4] == "2026"
     tab.page.wait_for_timeout(500)  # or it would be taken for a double click
-    expect(tab.click("Try it").widget("verdict")).to_contain_text("With stable-prefix added")
-    expect(tab.widget("verdict")).to_be_in_viewport(ratio=1)
+    expect(tab.click("Try it").widget("verdict")).to_be_in_viewport(ratio=1)
+    tab.page.reload()
+    expect(tab.settle().widget("verdict")).to_contain_text("With stable-prefix added")
+    assert int(figures(tab)["hit rate"][:-1]) > 80
+    assert b"stable-prefix" in tab.click("Keep").view("Export").download("policy.toml")
+
+    tab.view("Tune").type("tune-fault-limit", "10").click("Find a better policy")
+    tab.page.get_by_text("Stages", exact=True).click()
+    expect(tab.page.get_by_role("button", name="Load it")).to_be_in_viewport(ratio=1)
+    tab.settle().click("Save…").type("policy-name", "mine").page.keyboard.press("Escape")
+    tab.click("Load it")
+    expect(verdict).to_be_in_viewport(ratio=1)
+    tab.choose("policy", "saved: mine").slider("ratio-tools").press("ArrowRight")
+    expect_policy(tab.settle(), "saved: mine")
+    exported = Policy.from_toml(tab.view("Export").download("policy.toml"))
+    assert exported.stages == store.policies()["mine"].stages != ()
+    expect(tab.page.get_by_text('ctxviz.Assembler("policy.toml"')).to_be_in_viewport()
+
+
+def test_evidence_and_picked_rows_show_their_results_in_view(open_tab, server):
+    tab = open_tab(server, "?view=Findings", viewport=LAPTOP).click("Show the evidence")
+    text = tab.widget("inspector").locator("[data-testid=stCode]")
+    expect(text).to_be_in_viewport()
+    assert "Call 15 of 123" in tab.text() and "worker.log" in tab.text()
+    click_row(tab.view("Cost"), "costliest-blocks", 1)
+    expect(text).to_be_in_viewport(ratio=0.9)
+    click_row(tab.view("Cache"), "cache-breaks", 0)
+    expect(tab.widget("break")).to_be_in_viewport(ratio=1)
+
+
+def test_a_slider_gives_a_cured_recording_a_budget_and_keeps_the_cure():
+    app = drawn(ctxviz.load(SAMPLES / "scripted-support-bot.jsonl"), view="Findings")
+    app.button("try-0").click().run().slider("ratio-tools").set_value(10).run()
+    stages = set(app.session_state["state"].policy.stages)
+    assert stages == {ctxviz.stages.StablePrefix(), *Policy.preset("batched").stages}
 
 
 def test_trying_an_action_shows_the_saving_that_was_advised(tmp_path):

@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from datetime import date
 from urllib.parse import unquote
 
 import pytest
@@ -51,11 +52,19 @@ def test_a_reload_restores_all_that_was_set():
         "compared": (),
         "tune_against": "policy",
         "fault_percent": 7.5,
+        "side": "Recorded",
+        "across": "Advice",
+        "changed_on": date(2026, 6, 2),
+        "before_trial": Policy.preset("fifo"),
     }
     before = with_reminder(**settings)
     after = reloaded(before)
     assert {name: getattr(after, name) for name in settings} == settings
     assert (after.policy, after.phrases, after.url) == (before.policy, before.phrases, before.url)
+
+
+def test_a_link_with_a_policy_opens_on_its_replay():
+    assert any(each.value.endswith(", replayed") for each in opened({"policy": "fifo"}).subheader)
 
 
 def test_the_url_holds_no_text_and_a_deleted_sessions_does_not_come_back():

@@ -50,6 +50,8 @@ def test_pages_are_newest_first_and_picks_outlast_them(open_tab, library, store)
     assert titles(tab) == ["02", "01", "An undated chat"]
     assert figures(click_table(tab, 1))[:2] == ["2", "15"]
     assert figures(click_table(tab.click("Page 1"), 1))[:2] == ["3", "28"]
+    tab.page.reload()
+    assert figures(tab.settle())[:2] == ["3", "28"]
     assert figures(tab.click("Unpick"))[0] == "15"
 
 

@@ -1,5 +1,6 @@
 """Policies by cost and faults, with labels that cover nothing."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -26,6 +27,7 @@ _MARKER, _LETTER_WIDTH, _LINE_HEIGHT = 12, 5.5, 13
 
 HINDSIGHT, YOURS = "hindsight (not runnable)", "your policy"
 COMPARE_HEIGHT = 360
+_FEW_FAULTS = 5
 _NARROWEST, _AROUND_THE_PLOT = 640, 130
 """Widths in pixels. The browser decides the plot's width, and labels that fit a narrow one fit any."""
 
@@ -97,7 +99,9 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
     is_priced = all(totals.compares_in_dollars for group in groups for _, totals in group.points)
     costs = [totals.comparable_cost for group in groups for _, totals in group.points]
     is_wide = 0 < 5 * min(costs) < max(costs)
-    sides = iter(_label_sides(groups, np.log(costs) if is_wide else np.array(costs), height))
+    labels, most_faults = _labels(groups), max(t.fault_calls for group in groups for _, t in group.points)
+    texts = iter(labels)
+    sides = iter(_label_sides(groups, labels, np.log(costs) if is_wide else np.array(costs), height))
     traces = [
         {
             "type": "scatter",
@@ -107,6 +111,9 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
             "y": [totals.fault_calls for _, totals in group.points],
             "text": [plain(name) for name, _ in group.points],
             "mode": "markers" + ("+text" if group.is_labelled else "") + ("+lines" if group.is_line else ""),
+            "texttemplate": [
+                plain(label).replace("%{", "%\u200b{") or " " for label in islice(texts, len(group.points))
+            ],
             "textposition": list(islice(sides, len(group.points))),
             "textfont": {"size": 11},
             "cliponaxis": False,
@@ -122,12 +129,16 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
     title = f"Cost{'' if is_priced else ' in input tokens'} (modelled{', on a log scale' if is_wide else ''})"
     ticks = [step * 10.0**power for power in range(-4, 12) for step in (1, 2, 3, 5)]
     scale = {"type": "log", "tickvals": ticks} if is_wide else {}
+    if min(costs) == max(costs):  # Plotly would show costs below zero, and halves of a fault.
+        scale = {"range": [0, 2 * costs[0] or 1]}
+    faults = {"dtick": 1, "range": [-0.3, max(most_faults, 1) + 0.3]} if most_faults < _FEW_FAULTS else {}
     return figure(
         traces,
         height,
         margin={"l": 8, "r": 60, "t": 48, "b": 8},
         xaxis={"title": {"text": title}} | unit | scale,
-        yaxis={"title": {"text": "Calls with a fault (a proxy)"}, "zerolinecolor": faded(NEUTRAL, 0.3)},
+        yaxis={"title": {"text": "Calls with a fault (a proxy)"}, "zerolinecolor": faded(NEUTRAL, 0.3)}
+        | faults,
         hovermode="closest",
         dragmode="zoom",
     )
@@ -138,9 +149,20 @@ def _hover(totals: Totals, is_priced: bool) -> str:
     return plain(f"{cost}, {fault_range(totals)} calls with a fault")
 
 
-def _label_sides(groups: Sequence[Group], x: Floats, height: int) -> list[str]:
+def _labels(groups: Sequence[Group]) -> list[str]:
+    """For every point of every group. Of those in one place, the first speaks for the rest."""
+    labels = []
+    for group in groups:
+        places = [(totals.comparable_cost, totals.fault_calls) for _, totals in group.points]
+        unlabelled = Counter(places)
+        for (name, _), place in zip(group.points, places, strict=True):
+            n_here = unlabelled.pop(place, 0) * group.is_labelled
+            labels.append(f"{name} and {n_here - 1} more" if n_here > 1 else name * n_here)
+    return labels
+
+
+def _label_sides(groups: Sequence[Group], labels: list[str], x: Floats, height: int) -> list[str]:
     """For every point of every group."""
-    labels = [name * group.is_labelled for group in groups for name, _ in group.points]
     if not any(labels):  # as in Tune, whose hundreds of points would each be tried against all others
         return ["top center"] * len(labels)
     y = np.array([totals.fault_calls for group in groups for _, totals in group.points])

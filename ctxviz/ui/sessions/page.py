@@ -8,7 +8,7 @@ from ctxviz.analysis.wording import counted
 from ctxviz.store import Store
 from ctxviz.ui import catalog
 from ctxviz.ui.access import is_shared
-from ctxviz.ui.elements import bind, literal, show_notices
+from ctxviz.ui.elements import bind, literal, reveal, show_notices
 from ctxviz.ui.sessions.discovery import show_discover_button, show_import, watch_import
 from ctxviz.ui.sessions.listing import show_listing
 from ctxviz.ui.sessions.overview import show_overview
@@ -60,9 +60,14 @@ def show_sessions_page() -> None:
         required=True,
         width="stretch",
         label_visibility="collapsed",
-        **bind("across", state.across, partial(setattr, state, "across")),
+        **bind("across", state.across, partial(_open_view, state)),
     )
     _VIEWS[state.across](state, selection)
+    reveal(state)
+
+
+def _open_view(state: State, view: str) -> None:
+    state.across, state.revealed = view, "across"
 
 
 def _show_top(state: State, n_stored: int) -> None:

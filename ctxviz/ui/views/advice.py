@@ -18,7 +18,6 @@ from ctxviz.ui.sessions.selection import Selection
 from ctxviz.ui.state import State
 from ctxviz.ui.trial import offer_action
 
-_TICKS = [step * 10**power for power in range(3, 7) for step in (1, 2, 5)]
 _FEWEST_POINTS = 3
 _CODE_LINES, _CODE_HEIGHT = 10, 240
 
@@ -57,7 +56,7 @@ def show_advice_across(state: State, selection: Selection) -> None:
             start()
         st.caption(f"Reads {selection}. No file of your agent's is edited.", width="stretch")
     job = state.running_advice
-    if job and job.subject == subject and (advice := result_of(job, "Weighing changes")):
+    if job and job.subject == subject and (advice := result_of(job, "Weighing changes", "advise")):
         _show(advice)
 
 
@@ -150,7 +149,10 @@ def _curve_figure(curve: list[CurvePoint]) -> Spec:
             "today", curve[-1:], "cost_usd", NEUTRAL, cost, mode="markers", marker=today | {"color": NEUTRAL}
         ),
     ]
-    ticks = {"tickvals": _TICKS, "tickformat": "~s", "type": "log"}
+    sizes = [point.tokens for point in curve]
+    steps = (1, 2, 5) if max(sizes) > 5 * min(sizes) else (1, 1.5, 2, 3, 4, 6, 8)
+    marks = [step * 10**power for power in range(3, 7) for step in steps]
+    ticks = {"tickvals": marks, "tickformat": "~s", "type": "log"}
     from_zero = {"rangemode": "tozero", "zerolinecolor": faded(NEUTRAL, 0.3)}
     second = {"overlaying": "y", "side": "right", "showgrid": False, "tickmode": "auto"}
     return figure(

@@ -43,7 +43,7 @@ def show_cache(scene: Scene) -> Drawing:
         st.subheader(prose(f"{whose}: {breaks_in_words(breaks.items)}"), anchor=False)
         st.markdown(prose("\n".join(_group_lines(breaks.items))))
         with_minor = bool(n_minor) and st.toggle(f"Include {counted(n_minor, 'minor one')}")
-        table(breaks_table(side, with_minor=with_minor), rows=6)
+        table(breaks_table(side, with_minor=with_minor), rows=6, answered_in="break")
     if match := agreement(scene.thread):
         st.caption(_agreement_in_words(match))
     show_call(scene)

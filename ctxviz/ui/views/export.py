@@ -3,11 +3,12 @@
 import streamlit as st
 
 from ctxviz.analysis.run import replay
+from ctxviz.engine import DEFAULT_POLICY
 from ctxviz.engine.exports import snippets
 from ctxviz.report.page import report_page
 from ctxviz.ui.saved_policies import show_policy_download, show_policy_files
 from ctxviz.ui.scene import Drawing, Scene
-from ctxviz.ui.state import unless_deleted
+from ctxviz.ui.state import State, policy_to_beat, unless_deleted
 
 
 def show_export(scene: Scene) -> Drawing:
@@ -17,22 +18,32 @@ def show_export(scene: Scene) -> Drawing:
     policy = scene.state.policy.sized(budget.window)
     left, right = st.columns(2)
     with left:
-        st.subheader("The policy", anchor=False)
-        st.code(policy.to_toml(), "toml", height=330)
-        with st.container(horizontal=True):
-            show_policy_download(policy, "policy-toml")
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.subheader("The policy", anchor=False)
+            if not policy.as_recorded:
+                show_policy_download(policy, "policy-toml")
             with st.popover("Open or save", icon=":material/folder_open:"):
                 show_policy_files(scene.state)
+        if policy.as_recorded:
+            _offer_policies(scene.state)
+        else:
+            st.code(policy.to_toml(), "toml", height=330)
         _show_sharing(scene)
     with right:
-        st.subheader("In your agent", anchor=False)
         if policy.as_recorded:
-            st.info("The recording is not a policy that can be run. Choose another in the sidebar.")
             return
+        st.subheader("In your agent", anchor=False)
         for snippet in snippets(policy, budget.window, scene.thread.calls[-1].model):
             needs = f" · needs the extra `{snippet.extra}`" if snippet.extra else ""
             st.markdown(f"**{snippet.title}**{needs}")
             st.code(snippet.code, wrap_lines=True)
+
+
+def _offer_policies(state: State) -> None:
+    st.info("The recording is what your agent did, so there is no policy to export yet.")
+    with st.container(horizontal=True):
+        st.button("Search for one", type="primary", on_click=state.open_view, args=("Tune",))
+        st.button(f"Start from {DEFAULT_POLICY}", on_click=state.use_policy, args=(policy_to_beat(state),))
 
 
 def _show_sharing(scene: Scene) -> None:

@@ -51,9 +51,7 @@ def show_findings(scene: Scene) -> Drawing:
 
 def _list_findings(scene: Scene, findings: Sequence[Finding]) -> None:
     if not findings:
-        st.success(
-            "Nothing stands out in this session. A smaller window shows how it would fare under pressure."
-        )
+        st.info("No rule found waste to cure here. Evictions and Cache show any losses and cache breaks.")
     for number, finding in enumerate(findings):
         with st.container(border=True, gap="xsmall"):
             show_finding(finding)

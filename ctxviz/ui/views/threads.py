@@ -10,7 +10,7 @@ from ctxviz.report.summaries import isolation_table
 from ctxviz.ui.elements import chart, prose, table
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.scrubber import show_side_switch
-from ctxviz.ui.state import State
+from ctxviz.ui.state import TOP, State
 
 
 def show_threads(scene: Scene) -> Drawing:
@@ -42,4 +42,4 @@ def show_threads(scene: Scene) -> Drawing:
 
 def _open(state: State, thread: int) -> None:
     state.open_thread(thread)
-    state.open_view("Slots")
+    state.view, state.revealed = "Slots", TOP

@@ -16,7 +16,7 @@ from ctxviz.ui.background import Goal, RunningSearch
 from ctxviz.ui.elements import bind, chart, literal, prose, result_of
 from ctxviz.ui.saved_policies import show_policy_download, show_saving
 from ctxviz.ui.scene import Drawing, Scene
-from ctxviz.ui.state import State, policy_to_beat
+from ctxviz.ui.state import TOP, State, policy_to_beat
 
 _RIVALS = {"recording": "The recording", "policy": "The sidebar's policy"}
 _ASKED = "subject to search"
@@ -81,7 +81,7 @@ def show_search(
         state.running_search = started
         started.start()
         del state.kept[_ASKED]
-    if (search := _search_of(state, subject)) and (tuning := result_of(search, "Replaying policies")):
+    if (search := _search_of(state, subject)) and (tuning := result_of(search, "Replaying policies", "tune")):
         _show_tuning(state, tuning, window, is_outdated=search.goal.settings != _goal(state).settings)
 
 
@@ -154,6 +154,12 @@ def _load(state: State, point: Point) -> None:
         state.use_policy(point.policy)
 
 
+def _open(state: State, point: Point, view: str) -> None:
+    """On the Profile page, where its figures head the page."""
+    _load(state, point)
+    state.view, state.next_page, state.revealed = view or state.view, "Profile", TOP
+
+
 def _show_point(state: State, tuning: Tuning, point: Point, window: int | None) -> None:
     totals = point.totals
     if point is tuning.beat and tuning.fault_limit is not None:
@@ -176,16 +182,16 @@ def _show_point(state: State, tuning: Tuning, point: Point, window: int | None) 
     if point.policy and not point.policy.as_recorded:
         st.text(describe(point.policy))
         with st.container(horizontal=True):
-            st.button("Load it", on_click=partial(_load, state, point), disabled=point.policy == state.policy)
+            st.button("Load it", on_click=partial(_open, state, point, ""))
+            st.button(
+                "Export",
+                help="Load it, and show the code that runs it in your agent.",
+                on_click=partial(_open, state, point, "Export"),
+            )
             policy = point.policy.sized(point.policy.window or window)
             show_policy_download(policy, "tuned-toml")
             with st.popover("Save…"):
                 show_saving(state, policy)
-        st.code(
-            'policy = ctxviz.Policy.load("policy.toml")\nassembler = ctxviz.Assembler(policy, MODEL)\n'
-            "prompt = assembler.step(messages)",
-            wrap_lines=True,
-        )
 
 
 def _saving(point: Point, rival: Point, name: str) -> str:
