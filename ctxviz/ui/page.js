@@ -47,6 +47,12 @@ window.ticks ??= (() => {
     }, PAUSE_MS / 4);
 })();
 
+// Any press or key may swap the four answers for a replay, which page.css then gives their height.
+window.notesHeadline ??= ["pointerdown", "keydown"].map(type => window.addEventListener(type, () => {
+    const answers = document.querySelector(".st-key-answers");
+    if (answers) document.documentElement.style.setProperty("--answers-height", `${answers.offsetHeight}px`);
+}, true));
+
 // Streamlit makes a chart anew whenever its figure changes, so the zoom is noted and put back.
 window.keepsZoom ??= (() => {
     const seen = new WeakSet();

@@ -111,9 +111,7 @@ def frontier_figure(groups: Sequence[Group], height: int = 420) -> Spec:
             "y": [totals.fault_calls for _, totals in group.points],
             "text": [plain(name) for name, _ in group.points],
             "mode": "markers" + ("+text" if group.is_labelled else "") + ("+lines" if group.is_line else ""),
-            "texttemplate": [
-                plain(label).replace("%{", "%\u200b{") or " " for label in islice(texts, len(group.points))
-            ],
+            "texttemplate": [plain(label) or " " for label in islice(texts, len(group.points))],
             "textposition": list(islice(sides, len(group.points))),
             "textfont": {"size": 11},
             "cliponaxis": False,
