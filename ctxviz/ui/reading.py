@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import streamlit as st
 
@@ -51,7 +51,7 @@ def show_drawer(state: State) -> None:
 
 
 def table_with_drawer(
-    state: State, content: Table[Item], title: str, draw: Callable[[Item], object], **options: int
+    state: State, content: Table[Item], title: str, draw: Callable[[Item], object], **options: Any
 ) -> None:
     """A pick selects the row's evidence, and opens it."""
 

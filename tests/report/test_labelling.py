@@ -13,7 +13,7 @@ def test_a_label_avoids_a_neighbouring_point_and_its_label():
 
 
 def test_policies_in_one_place_share_a_label_and_no_axis_counts_below_zero():
-    totals = ctxviz.replay(ctxviz.load(SAMPLES / "scripted-korean-chat.jsonl"), "keep-all").totals
+    totals = ctxviz.replay(ctxviz.load(SAMPLES / "scripted-support-bot.jsonl"), "keep-all").totals
     points = [(name, totals) for name in ("fifo", "batched", "smart")]
     spec = frontier_figure([Group("can run", points, "#000000", is_labelled=True)])
     assert spec["data"][0]["texttemplate"] == ["fifo and 2 more", " ", " "]
