@@ -10,7 +10,7 @@ from ctxviz.analysis.call_figures import sum_known
 from ctxviz.analysis.run import Replay, Run
 from ctxviz.analysis.shares import Share, Shares, is_billed
 from ctxviz.facts.names import file_names, thread_titles
-from ctxviz.model import Timeline
+from ctxviz.model import Session, Timeline, memoized
 from ctxviz.report.sides import Side
 from ctxviz.report.tables import COUNT, DOLLARS, PERCENT, Column, Table
 from ctxviz.report.verdicts import left_out_of_bill, what_ifs_in_words
@@ -43,7 +43,19 @@ def session_cost(recording: Replay, quoted: Callable[[str], str] = str, stress: 
         detail = f"{size}, worth {worth} input tokens (modelled){what_ifs and f' {what_ifs}'}."
     if totals.stated_cost_usd is not None and dollars(totals.stated_cost_usd) != answer:
         detail += f" The log itself says {dollars(totals.stated_cost_usd)}."
+    if _lacks_sub_agents(recording.session):
+        detail += " It leaves out the sub-agents, whose logs were not with it."
     return answer, detail
+
+
+@memoized
+def _lacks_sub_agents(session: Session) -> bool:
+    """Claude Code logs them in files of their own, which an upload of its main file leaves behind."""
+    if session.format != "claude-code" or any(thread.role == "subagent" for thread in session.threads):
+        return False
+    main = session.threads[0]
+    done = (span for span in main.spans if span.answers >= 0 and not span.block.is_error)
+    return any(main.spans[span.answers].block.name in ("Task", "Agent") for span in done)
 
 
 def thread_bill(side: Side, *, is_alone: bool) -> tuple[Bill, str]:

@@ -151,6 +151,13 @@ def test_the_headline_is_of_all_threads(corpus):
     )
 
 
+def test_a_cost_without_the_sub_agents_logs_says_so(corpus, tmp_path):
+    folder = corpus / "claude-code/v2.1.114-team-subagents"
+    [main] = folder.glob("*.jsonl")
+    assert "leaves out the sub-agents" in words(drawn(ctxviz.load(shutil.copy(main, tmp_path))))
+    assert "leaves out the sub-agents" not in words(drawn(ctxviz.load(folder)))
+
+
 def test_a_call_that_was_not_billed_has_its_reason(corpus):
     shown = words(drawn(ctxviz.load(corpus / "codex/rollout-v0.144-two-models.jsonl")))
     assert "leaves out 1 of 29 calls, with no usage in the log" in shown
