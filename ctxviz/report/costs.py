@@ -44,7 +44,7 @@ def session_cost(recording: Replay, quoted: Callable[[str], str] = str, stress: 
     if totals.stated_cost_usd is not None and dollars(totals.stated_cost_usd) != answer:
         detail += f" The log itself says {dollars(totals.stated_cost_usd)}."
     if _lacks_sub_agents(recording.session):
-        detail += " It leaves out the sub-agents, whose logs were not with it."
+        detail += " It leaves out sub-agents, whose logs are missing."
     return answer, detail
 
 

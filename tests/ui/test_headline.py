@@ -154,8 +154,8 @@ def test_the_headline_is_of_all_threads(corpus):
 def test_a_cost_without_the_sub_agents_logs_says_so(corpus, tmp_path):
     folder = corpus / "claude-code/v2.1.114-team-subagents"
     [main] = folder.glob("*.jsonl")
-    assert "leaves out the sub-agents" in words(drawn(ctxviz.load(shutil.copy(main, tmp_path))))
-    assert "leaves out the sub-agents" not in words(drawn(ctxviz.load(folder)))
+    assert "leaves out sub-agents" in words(drawn(ctxviz.load(shutil.copy(main, tmp_path))))
+    assert "leaves out sub-agents" not in words(drawn(ctxviz.load(folder)))
 
 
 def test_a_call_that_was_not_billed_has_its_reason(corpus):

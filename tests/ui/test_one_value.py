@@ -249,7 +249,14 @@ def test_a_change_that_is_being_tried_does_not_pass_for_the_sidebars_policy(tmp_
     session = ctxviz.load(long_session().save(tmp_path))
     [plan] = ctxviz.advise(session).plans
     plain, trying = (
-        Dashboard(session, monkeypatch, ("Compare", "Export"), compared=(), tried=tried)
+        Dashboard(
+            session,
+            monkeypatch,
+            ("Compare", "Export"),
+            compared=(),
+            tried=tried,
+            policy=ctxviz.Policy.preset("batched"),
+        )
         for tried in ("", plan.actions[0].id)
     )
     assert plan.actions[0].title in trying.words["Compare"]
