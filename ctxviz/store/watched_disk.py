@@ -40,10 +40,10 @@ class WatchedDisk(Disk):
         self._found += found
         return found
 
-    def listing(self, directory: PurePosixPath) -> Listing:
+    def listing(self, directory: PurePosixPath, pattern: str = "*") -> Listing:
         wanted = "".join(self._pattern[len(directory.parts) :][:1])
         self.looks.add(self.watcher.look(str(directory), _WILDCARD.split(wanted)[0]))
-        return super().listing(directory)
+        return super().listing(directory, pattern)
 
     def take_found(self) -> list[LogFile]:
         """The neighbours that readers have found since this was last asked."""

@@ -27,6 +27,8 @@ from ctxviz.readers.inputs.limits import MAX_ARCHIVE_DEPTH, MAX_PATH_BYTES, Allo
 _CLUTTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", "node_modules", "__pycache__"}
 _PACKED_SUFFIX = re.compile(r"(?<=[^.])\.(gz|zstd?)$", re.IGNORECASE)
 _INSPECT_SUFFIX = ".eval"
+_PLAIN_START = re.compile(r"[\w-]*", re.ASCII)
+"""The start of a pattern or a name, which no wildcard, unpacking or numbering of a file can change."""
 _TOP = PurePosixPath()
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -39,6 +41,8 @@ def is_clutter(name: str) -> bool:
 class Listing:
     files: dict[str, LogFile] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
+    unseen: list[os.DirEntry[str]] = field(default_factory=list)
+    """What else is in a folder on disk. Most readers want few of its entries, and it may have thousands."""
 
     def free_name(self, name: str) -> str:
         """The name without .gz or .zst, numbered if another file has it."""
@@ -57,7 +61,8 @@ class Tree:
         self.trail = Trail()
         self._listings: dict[PurePosixPath, Listing] = defaultdict(Listing)
 
-    def listing(self, directory: PurePosixPath) -> Listing:
+    def listing(self, directory: PurePosixPath, pattern: str = "*") -> Listing:
+        """With at least the names that match the pattern."""
         return self._listings[directory]
 
     def add(self, name: str, content: Content) -> LogFile:
@@ -83,7 +88,7 @@ class Tree:
         if not parts:
             return
         part, rest = parts[0], parts[1:]
-        listing = self.listing(directory)
+        listing = self.listing(directory, part)
         if rest:
             for name in matching(listing.folders, part):
                 yield from self._match(directory / name, rest)
@@ -162,20 +167,22 @@ class Disk(Tree):
         """The folders that could not be looked into."""
         return [Path(directory) for directory in self._errors]
 
-    def listing(self, directory: PurePosixPath) -> Listing:
+    def listing(self, directory: PurePosixPath, pattern: str = "*") -> Listing:
         if directory not in self._listings:
             self._listings[directory] = Listing()
             try:
-                entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
+                self._listings[directory].unseen = list(os.scandir(directory))
             except OSError as error:
                 self._errors[directory] = unreadable(_printable(str(directory)), error)
-                entries = []
+        listing, start = self._listings[directory], _PLAIN_START.findall(pattern)[0]
+        if wanted := {entry.name: entry for entry in listing.unseen if entry.name.startswith(start)}:
+            listing.unseen = [entry for entry in listing.unseen if entry.name not in wanted]
             real_folder = os.path.realpath(directory)
-            for entry in entries:
+            for name in sorted(wanted):
                 with suppress(OSError):
-                    if not is_clutter(entry.name):
-                        self._enter(entry, directory, real_folder)
-        return self._listings[directory]
+                    if not is_clutter(name):
+                        self._enter(wanted[name], directory, real_folder)
+        return listing
 
     def _include(self, file: LogFile, stored: Path, request: Request) -> None:
         _include(file, stored, request, MAX_PATH_BYTES)
@@ -213,7 +220,7 @@ class Disk(Tree):
             yield from self._walk(path, request)
         elif stat.S_ISREG(status.st_mode):
             place = PurePosixPath(path.parent.resolve().as_posix(), path.name)
-            self.listing(place.parent)
+            self.listing(place.parent, place.name)
             yield (
                 self._by_stored_name.get(place) or self._add(place, status.st_size, str(path.resolve())),
                 path,
@@ -236,7 +243,7 @@ class Disk(Tree):
             allowance.take(0, len(listing.files) + len(listing.folders))
             if directory in self._errors:
                 request.errors.append(self._errors[directory])
-            for file in listing.files.values():
+            for file in sorted(listing.files.values(), key=self._stored_names.__getitem__):
                 name = self._stored_names[file]
                 if file.identity not in found or file.real_path == str(real / name):
                     found[file.identity] = file, named / name

@@ -60,10 +60,10 @@ class FollowedDisk(Disk):
         self.is_rearranged |= bool(stale)
         return has_grown or self.is_rearranged
 
-    def listing(self, directory: PurePosixPath) -> Listing:
+    def listing(self, directory: PurePosixPath, pattern: str = "*") -> Listing:
         if directory not in self._names:
             self._names[directory] = _names_in(directory)
-        return super().listing(directory)
+        return super().listing(directory, pattern)
 
     def glob(self, directory: PurePosixPath, pattern: str) -> list[LogFile]:
         found = super().glob(directory, pattern)
