@@ -12,6 +12,7 @@ from benchmarks.speed.scripted import prose
 from benchmarks.speed.table import Measure, Row, growth
 
 CTXVIZ = Path(sys.executable).with_name("ctxviz")
+USUAL_SESSIONS = 20
 _homes = count()
 
 
@@ -31,16 +32,23 @@ def rows(inputs: Inputs) -> Iterator[Row]:
         yield _row(inputs, line, "Claude Code", logs)
     for line in (
         "report",
+        "advise",
         "replay --html page.html --include-text",
         f"tune --trials 24 --window {TIGHT_WINDOW}",
     ):
         yield _row(inputs, line, "one thread", threads)
+    folders = {scale: inputs.short_sessions(USUAL_SESSIONS * scale) for scale in inputs.scales}
+    for line in ("summary --no-advice", "advise", "report --html page.html", "check --baseline PATH"):
+        yield _row(inputs, line, f"a folder, from {USUAL_SESSIONS} short sessions", folders)
     yield _row(inputs, "lint", "from 100 rules", notes)
 
 
 def _row(inputs: Inputs, line: str, subject: str, paths: dict[int, Path]) -> Row:
-    words = [inputs.scratch / word if word == "page.html" else word for word in line.split()]
-    return growth(f"`{line}`, {subject}", {n: ctxviz(inputs, *words, path) for n, path in paths.items()})
+    def measure(path: Path) -> Measure:
+        named = {"page.html": inputs.scratch / "page.html", "PATH": path}
+        return ctxviz(inputs, *(named.get(word, word) for word in line.split()), path)
+
+    return growth(f"`{line}`, {subject}", {scale: measure(path) for scale, path in paths.items()})
 
 
 def _instructions(inputs: Inputs, scale: int) -> Path:

@@ -38,6 +38,16 @@ class Inputs:
             f"thread-{calls}{'-retrieving' * retrieves}", lambda path: write_thread(calls, path, retrieves)
         )
 
+    def short_sessions(self, count: int) -> Path:
+        """A folder of made-up Claude Code logs, of three calls each."""
+        from benchmarks.speed.scripted import write_thread
+
+        folder = self.scratch / f"short-{count}"
+        folder.mkdir(exist_ok=True)
+        for number in range(count):
+            write_thread(3, folder / f"{number}.jsonl", number=number)
+        return folder
+
     def environment(self, name: str) -> dict[str, str]:
         """For a program that is to see an empty home and store, shared by all who give this name."""
         home = self.scratch / "homes" / name

@@ -22,6 +22,9 @@ FIRST: Features = {
     "Findings": lambda session: session_findings(ctxviz.replay(session, "recorded")),
     "The report's data": lambda session: report_data(ctxviz.replay(session, "recorded")),
     "The shared page": lambda session: report_page(ctxviz.replay(session, BATCHED), with_text=True),
+    "Advice": ctxviz.advise,
+    "A frame of the blocks": lambda session: ctxviz.replay(session, BATCHED).blocks,
+    "A notebook's display": lambda session: ctxviz.replay(session, BATCHED)._repr_html_(),
     "A first replay": partial(cost_and_faults, policy=BATCHED),
 }
 LATER: Features = {

@@ -10,8 +10,8 @@ from typing import Any
 from benchmarks.speed.inputs import TIGHT_WINDOW, Inputs
 from benchmarks.speed.measuring import apart, cold, timed
 from benchmarks.speed.scripted import CALLS_A_TURN, chat_messages
-from benchmarks.speed.table import Measure, Row, growths
-from ctxviz import Assembler, Policy
+from benchmarks.speed.table import Measure, Row, growth, growths
+from ctxviz import Assembler, CallLog, Policy
 
 MODEL = "gpt-4o"
 USUAL_MESSAGES, STEPS_TIMED = 100, 20
@@ -50,7 +50,16 @@ def _measure(preset: str, length: int) -> dict[str, Measure]:
     return measures | {"Restoring it": cold(lambda: Assembler.restore(json.loads(saved)))}
 
 
+def _logging(inputs: Inputs, length: int) -> Measure:
+    messages, ends = conversation(length)
+    with CallLog(inputs.scratch / f"calls-{length}.jsonl") as log:
+        writes = [timed(partial(log.write, {"messages": messages[:end]}, {})) for end in ends[-STEPS_TIMED:]]
+    return Measure(fmean(write.seconds for write in writes[1:]))
+
+
 def rows(inputs: Inputs) -> Iterator[Row]:
+    by_length = {n: _logging(inputs, USUAL_MESSAGES * n) for n in inputs.scales}
+    yield growth(f"Logging a call, from {USUAL_MESSAGES} messages", by_length)
     for preset in ("batched", "smart", "rolling-summary"):
         by_scale = {n: apart(partial(_measure, preset, USUAL_MESSAGES * n)) for n in inputs.scales}
         yield from growths(f"`{preset}`, from {USUAL_MESSAGES} messages", by_scale)

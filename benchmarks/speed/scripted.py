@@ -78,7 +78,7 @@ def chat_messages(calls: int) -> list[dict[str, Any]]:
     return messages
 
 
-def _transcript(calls: int, retrieves: bool) -> Iterator[dict[str, Any]]:
+def _transcript(calls: int, retrieves: bool, session: str) -> Iterator[dict[str, Any]]:
     cached, prompt = 0, 3000
     for number, (asked, said, tool, arguments, result) in enumerate(exchanges(calls, retrieves)):
         if asked:
@@ -93,19 +93,20 @@ def _transcript(calls: int, retrieves: bool) -> Iterator[dict[str, Any]]:
             "cache_creation_input_tokens": prompt - cached,
             "output_tokens": len(json.dumps(content)) // 3,
         }
-        yield {"role": "assistant", "id": f"msg_{number}", "model": MODEL, "content": content, "usage": usage}
+        id = f"msg_{session}_{number}"
+        yield {"role": "assistant", "id": id, "model": MODEL, "content": content, "usage": usage}
         if tool:
             answer = {"type": "tool_result", "tool_use_id": f"t{number}", "content": result}
             yield {"role": "user", "content": [answer]}
         cached, prompt = prompt, prompt + usage["output_tokens"] + len(result) // 3
 
 
-def write_thread(calls: int, path: Path, retrieves: bool = False) -> None:
+def write_thread(calls: int, path: Path, retrieves: bool = False, number: int = 0) -> None:
     """As a Claude Code log. With `retrieves`, each turn starts by fetching a document."""
-    start = datetime(2026, 3, 1, tzinfo=UTC)
+    start, session = datetime(2026, 3, 1, tzinfo=UTC) + timedelta(hours=number), f"long{number}"
     with path.open("w") as file:
-        for number, message in enumerate(_transcript(calls, retrieves)):
-            place = {"uuid": f"u{number}", "parentUuid": f"u{number - 1}" if number else None}
-            time = (start + timedelta(seconds=5 * number)).isoformat()
-            record = {"type": message["role"], "sessionId": "long", "cwd": "/app", "timestamp": time}
+        for line, message in enumerate(_transcript(calls, retrieves, session)):
+            place = {"uuid": f"u{line}", "parentUuid": f"u{line - 1}" if line else None}
+            time = (start + timedelta(seconds=5 * line)).isoformat()
+            record = {"type": message["role"], "sessionId": session, "cwd": "/app", "timestamp": time}
             print(json.dumps(record | place | {"message": message}), file=file)

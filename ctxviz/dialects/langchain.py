@@ -87,7 +87,8 @@ def is_object(value: Any) -> bool:
 
 def object_fields(value: Any) -> Json:
     """A message's flat spelling or a tool's definition. A result's `artifact` is not for the model."""
-    if hasattr(value, "tool_call_schema"):
+    # Pydantic is slow to say that an attribute is missing, and a history has thousands of messages.
+    if "content" not in vars(value) and hasattr(value, "tool_call_schema"):
         from langchain_core.utils.function_calling import convert_to_openai_tool
 
         return convert_to_openai_tool(value)

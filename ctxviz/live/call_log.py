@@ -9,6 +9,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import msgspec
+
 from ctxviz.dialects import bodies
 from ctxviz.dialects.decoding import Json
 from ctxviz.dialects.shapes import as_plain
@@ -18,6 +20,7 @@ from ctxviz.model import CtxvizError
 from ctxviz.readers.formats.call_log import REPEATED, VERSION
 
 _encode = json.JSONEncoder(separators=(",", ":"), default=as_plain).encode
+_encode_quickly = msgspec.json.Encoder(enc_hook=as_plain).encode
 
 
 class _Listing(NamedTuple):
@@ -44,7 +47,7 @@ class CallLog:
             raise CtxvizError(f"{path}: it exists, and a log never replaces a file; name another") from None
         self._lock = threading.Lock()
         self._listing_numbers = count()
-        self._item_numbers: dict[tuple[str, str], int] = {}
+        self._item_numbers: dict[tuple[str, bytes], int] = {}
         self._places: dict[int, tuple[_Listing, int]] = {}
         """Where each item last stood."""
         self._append({"ctxviz_calls": VERSION} | ({"policy": policy.to_toml()} if policy else {}))
@@ -103,12 +106,12 @@ class CallLog:
     def _listing(self, field: str, value: Any) -> Json:
         """The field's new items, and references to earlier lists for the rest."""
         is_list = isinstance(value, list | tuple)
-        texts = [_encode(item) for item in (value if is_list else [value])]
-        numbers = [self._item_numbers.setdefault((field, text), len(self._item_numbers)) for text in texts]
+        items, known = value if is_list else [value], self._item_numbers
+        numbers = [known.setdefault((field, _identity(item)), len(known)) for item in items]
         listing = _Listing(next(self._listing_numbers), numbers)
         parts: list[Json] = []
         earlier, at = _Listing(-1, []), 0
-        for number, text in zip(numbers, texts, strict=True):
+        for number, item in zip(numbers, items, strict=True):
             at += 1
             if earlier.items[at : at + 1] == [number]:
                 parts[-1]["count"] += 1
@@ -117,7 +120,7 @@ class CallLog:
                 parts.append({"from": earlier.number, "start": at, "count": 1})
             else:
                 earlier = _Listing(-1, [])
-                parts.append({"new": bodies.REQUEST[field](json.loads(text))})
+                parts.append({"new": bodies.REQUEST[field](json.loads(_encode(item)))})
         self._places.update((number, (listing, at)) for at, number in enumerate(numbers))
         return {"list" if is_list else "single": listing.number, "parts": parts}
 
@@ -130,6 +133,14 @@ class CallLog:
             # Half a line, as on a full disk, would spoil the next one too.
             self._file.truncate(self._file.seek(end))
             raise
+
+
+def _identity(item: Any) -> bytes:
+    """Every call asks for that of its whole history. The quick encoder refuses half a surrogate pair."""
+    try:
+        return _encode_quickly(item)
+    except (UnicodeEncodeError, TypeError):
+        return _encode(item).encode()
 
 
 def _private(path: str, flags: int) -> int:

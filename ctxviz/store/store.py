@@ -91,13 +91,18 @@ class Store(Intake):
         descending: bool = True,
         limit: int | None = 50,
         offset: int = 0,
+        *,
+        counts_findings: bool = True,
     ) -> Page:
-        """A page of the sessions that pass the filter. `sort` is one of SORTS; unknown figures come last."""
+        """A page of the sessions that pass the filter. `sort` is one of SORTS; unknown figures come last.
+
+        The first count of a session's findings reads all of it, so leave that out where they are not shown.
+        """
         question = (filter, sort, descending, limit, offset)
         if sort == "findings" or filter.severity:
             self.count_findings()
         page = self._cached(question, lambda connection: searching.search(connection, *question))
-        return page._replace(rows=self._with_findings(page.rows))
+        return page._replace(rows=self._with_findings(page.rows)) if counts_findings else page
 
     def ids(self) -> list[str]:
         """Of every session, the latest first."""
@@ -110,10 +115,10 @@ class Store(Intake):
         return searching.sessions_frame(self.search(filter, limit=None).rows)
 
     def find(self, ids: Iterable[str]) -> dict[str, SessionRow]:
-        """Those of these sessions that are stored, by id."""
+        """Those of these sessions that are stored, by id. Their findings are left unknown."""
         wanted = sorted(ids)
         found = self._cached(("find", wanted), lambda connection: searching.find(connection, wanted))
-        return {row.id: row for row in self._with_findings(list(found.values()))}
+        return {id: structs.replace(row, findings=None, severity="") for id, row in found.items()}
 
     def ids_starting(self, start: str, limit: int) -> list[str]:
         query = select(sessions.c.id).where(sessions.c.id.startswith(storable(start), autoescape=True))

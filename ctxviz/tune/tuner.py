@@ -19,6 +19,8 @@ TIME_LIMIT = 120.0
 TRIALS = 240
 FAULT_LIMIT = 0.02
 _ROUNDS = 5
+_ROUND_SHARE, _LAST_ROUND_SHARE = 0.5, 0.8
+"""The most of the time left that a round is planned to take, going by the pace of the one before."""
 
 
 def tune(
@@ -51,7 +53,8 @@ def tune(
     if fault_limit is not None and not 0 <= fault_limit <= 1:
         raise CtxvizError("the fault limit must be from 0% to 100% of the calls")
     limit = None if beat else FAULT_LIMIT if fault_limit is None else fault_limit
-    deadline = time.time() + time_limit
+    started = time.time()
+    deadline = started + time_limit
     base = (base or beat or Policy.preset(DEFAULT_POLICY)).replace(keeps_compactions=False)
     beat = beat.sized(beat.window or base.window) if beat else as_recorded(base).sized(base.window)
     panel = Panel(sources_of(sessions_or_paths), executor or InlineExecutor())
@@ -70,13 +73,19 @@ def tune(
 
     windows = None if base.window else panel.windows
     search, is_cut_short = Search(base, rival.totals, seed, limit, windows), False
+    seconds_a_policy = (time.time() - started) / len(known)
     for number in range(_ROUNDS):
-        if is_cut_short or not (policies := search.propose(points, (trials + number) // _ROUNDS)):
+        started, wanted = time.time(), (trials + number) // _ROUNDS
+        # A policy counts only once every session has had it, so a round that the deadline cuts is lost.
+        spare = (deadline - started) * (_LAST_ROUND_SHARE if number == _ROUNDS - 1 else _ROUND_SHARE)
+        count = wanted if wanted * seconds_a_policy < spare else int(max(spare, 0) / (seconds_a_policy or 1))
+        is_cut_short |= count < wanted
+        if not (policies := search.propose(points, count)):
             continue
-        job = Job(policies, assumptions, model, deadline)
-        sums = panel.judge(job, partial(report, number + 1)) if time.time() < deadline else []
+        sums = panel.judge(Job(policies, assumptions, model, deadline), partial(report, number + 1))
+        seconds_a_policy = (time.time() - started) / len(policies)
         points += [Point(p.name, p, *pair) for p, pair in zip(policies, sums, strict=False)]
-        is_cut_short = len(sums) < len(policies)
+        is_cut_short |= len(sums) < len(policies)
     report(_ROUNDS, 1.0)
     return Tuning(
         points=points,

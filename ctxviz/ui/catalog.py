@@ -183,7 +183,7 @@ def choices(opened: dict[str, str]) -> dict[str, str]:
     """Names by key, with those that this tab opened. They are distinct, since a select box goes by name."""
     rows: dict[str, SessionRow] = {}
     with suppress(StoreError):
-        rows = {row.id: row for row in store().search(limit=RECENT_STORED).rows}
+        rows = {row.id: row for row in store().search(limit=RECENT_STORED, counts_findings=False).rows}
         rows |= store().find(filter(is_from_store, opened))
     others = [(key, name) for key, name in opened.items() if key not in rows]
     return _names(tuple(_paths), tuple(rows.values()), tuple(others))

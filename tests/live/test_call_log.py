@@ -173,3 +173,11 @@ def test_a_request_with_no_input_is_a_call(tmp_path):
         log.write({"model": MODEL, "instructions": "Be brief.", "input": []}, {"id": "r1", "output": []})
         log.write({"model": MODEL, "input": "Hello", "previous_response_id": "r1"}, {"output": []})
     assert [len(thread.calls) for thread in load(log.path).threads] == [2]
+
+
+def test_text_with_half_a_surrogate_pair_is_logged_once(tmp_path):
+    request = {"model": MODEL, "messages": [{"role": "user", "content": "cut \ud83d"}]}
+    with CallLog(path := tmp_path / "calls.jsonl") as log:
+        log.write(request, {})
+        log.write(request, {})
+    assert path.read_text().count("cut ") == 1

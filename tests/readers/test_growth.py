@@ -54,3 +54,12 @@ def test_ten_times_the_turns_take_at_most_twelve_times_the_steps(tmp_path, agent
     )
     assert len(ctxviz.load(short).threads[0].calls) >= 30
     assert n_function_calls(long) <= 12 * n_function_calls(short)
+
+
+def test_a_log_is_read_without_a_look_at_each_of_its_neighbours(tmp_path):
+    log = write(tmp_path / "mine.jsonl", *claude_code(0, "claude-opus-4-6"))
+    ctxviz.load(log)
+    alone = n_function_calls(log)
+    for number in range(1000):
+        (tmp_path / f"{number}.jsonl").touch()
+    assert n_function_calls(log) < alone + 10 * 1000

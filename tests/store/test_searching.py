@@ -78,6 +78,14 @@ def test_findings_are_counted_when_a_search_needs_them(url, monkeypatch, is_read
     assert sql(url, "SELECT findings FROM ctxviz_sessions") == [(-1 if is_read_only else len(findings),)]
 
 
+def test_findings_are_not_counted_where_they_are_not_shown(three, url):
+    ids = [row.id for row in three.search(counts_findings=False).rows]
+    found = three.find(ids)
+    assert sql(url, "SELECT DISTINCT findings FROM ctxviz_sessions") == [(-1,)]
+    three.count_findings()
+    assert three.find(ids) == found
+
+
 def test_severity_is_a_floor(three, url):
     three.count_findings()
     sql(url, "UPDATE ctxviz_sessions SET severity = CASE name WHEN 'a' THEN 3 WHEN 'b' THEN 1 ELSE 0 END")

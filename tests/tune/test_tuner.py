@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
@@ -168,6 +169,21 @@ def test_with_no_time_the_presets_are_still_compared(logs):
     assert "cut the search short" in results.caveats(tuning)[-1]
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+def test_a_round_that_would_pass_the_time_limit_is_made_smaller_and_not_lost(logs, monkeypatch):
+    replays = []
+
+    def replay(*arguments, **settings):
+        replays.append(None)
+        return ctxviz.replay(*arguments, **settings)
+
+    monkeypatch.setattr("ctxviz.tune.panel.replay", replay)
+    for module in ("panel", "tuner"):
+        monkeypatch.setattr(f"ctxviz.tune.{module}.time", SimpleNamespace(time=lambda: len(replays)))
+    tuning = tune(logs, beat=BATCHED, time_limit=len(logs) * (len(PRESETS) + 20))
+    assert tuning.is_cut_short
+    assert sum(point.name == "tuned" for point in tuning.points) >= 15
 
 
 def test_the_seed_decides_the_search(logs, tuning):

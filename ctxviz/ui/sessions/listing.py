@@ -40,7 +40,7 @@ def show_listing(state: State, selection: Selection) -> None:
     if st.session_state.get(page_key, 1) > n_pages:
         del st.session_state[page_key]
     offset = (st.session_state.get(page_key, 1) - 1) * _PAGE_ROWS
-    rows = query.rows(_PAGE_ROWS, offset)
+    rows = query.rows(_PAGE_ROWS, offset, counts_findings=True)
     with st.container(gap="xsmall", key="listing"):
         _show_table(state, rows)
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -102,7 +102,7 @@ def _show_store_notices(store: Store) -> None:
 
 def _show_tuner(state: State, selection: Selection) -> None:
     rows = selection.first(_MOST_TUNED_ON)
-    subject = hash(tuple(rows))  # The rows themselves would keep their text after a deletion.
+    subject = hash(tuple((row.id, row.calls, row.cost) for row in rows))
     is_cut = len(rows) < selection.size
     scope = f"the first {len(rows)} of {selection}" if is_cut else str(selection)
     remark = f"At most {_MOST_TUNED_ON} are loaded here; `ctxviz tune PATH...` takes any number." * is_cut

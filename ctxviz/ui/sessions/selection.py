@@ -48,8 +48,8 @@ class Query(NamedTuple):
     sort: str
     descending: bool
 
-    def rows(self, limit: int, offset: int = 0) -> list[SessionRow]:
-        return catalog.store().search(self.filter, self.sort, self.descending, limit, offset).rows
+    def rows(self, limit: int, offset: int = 0, *, counts_findings: bool = False) -> list[SessionRow]:
+        return catalog.store().search(*self, limit, offset, counts_findings=counts_findings).rows
 
     def among(self, ids: Iterable[str]) -> list[SessionRow]:
         """Those of these sessions that match, in the list's order."""
