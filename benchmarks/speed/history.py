@@ -49,7 +49,8 @@ def rows(inputs: Inputs) -> Iterator[Row]:
         log.write("\n")
     yield row("Import again, one log changed", "import --discover", None, is_repeated=False)
     yield row("Working out the summary's advice", "summary --advice", None, is_repeated=False)
-    yield row("The first `list`, which counts findings", "list", None, is_repeated=False)
+    yield row("`list`", "list", None)
+    yield row("The first `list --json`, which counts findings", "list --json", None, is_repeated=False)
     # Another encoding outdates all that was derived, as another release does.
     env["CTXVIZ_ENCODING"] = "o200k_base"
     yield row("The first summary after an upgrade", "summary --no-advice", None, is_repeated=False)

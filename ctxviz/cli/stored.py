@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ctxviz.store.glance import Glance
 
 _TITLE_WIDTH = 40
+_MOST_COUNTED_UNASKED = 50
+"""Counting the findings of that many sessions takes about a second."""
 
 
 def import_logs(
@@ -102,10 +104,13 @@ def list_sessions(
 
     with _opened_store() as store, make_executor() as executor:
         _bring_up_to_date(store, executor)
-        if sort == "findings" or not (search or limit):
+        listed = partial(store.search, Filter(text=search), sort, not ascending, limit, counts_findings=False)
+        uncounted = None if sort == "findings" else [row.id for row in listed().rows if row.findings is None]
+        if uncounted is None or as_json or len(uncounted) <= _MOST_COUNTED_UNASKED:
             with progress_bar("Counting findings") as show:
-                store.count_findings(None, executor, lambda share, _: show(share))
-        page = store.search(Filter(text=search), sort, not ascending, limit)
+                store.count_findings(uncounted, executor, lambda share, _: show(share))
+            uncounted = []
+        page = listed(counts_findings=not uncounted)
     if as_json:
         print_json(page.rows)
         return
@@ -124,6 +129,8 @@ def list_sessions(
         print_table(headings, map(_cells, page.rows), text_columns=range(4))
         say("~ is modelled or estimated. The rest is reported, with costs at list prices.", "dim")
         say("A reported cost leaves out the calls that lack usage or a price.", "dim")
+    if uncounted:
+        say("`ctxviz list --sort findings` counts the findings that are unknown, once.", "dim")
     say(f"{counted(page.total, 'session')} in {store.location}.")
 
 

@@ -37,6 +37,15 @@ def test_import_list_and_delete(run, tmp_path):
     assert run("list", "--json")[1] == "[]\n" and (tmp_path / "a.jsonl").exists()
 
 
+def test_a_long_list_does_not_wait_for_its_findings_unless_asked(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("ctxviz.cli.stored._MOST_COUNTED_UNASKED", 0)
+    (tmp_path / "a.jsonl").write_bytes(transcript())
+    run("import", tmp_path / "a.jsonl")
+    assert "unknown" in run("list")[1]
+    assert "unknown" not in run("list", "--sort", "findings")[1]
+    assert "unknown" not in run("list")[1]
+
+
 def test_a_redacted_copy_is_told_of_and_replaces_on_request(run, tmp_path):
     log = tmp_path / "a.jsonl"
     log.write_bytes(transcript(prompt="Use hunter2"))
