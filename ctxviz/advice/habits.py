@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -85,11 +85,13 @@ class Clear(NamedTuple):
 
     def start(self, window: Window) -> list[Action]:
         calls, listings = frozenset(new_tasks(self.thread)), parts_by_span(self.thread)
+        contents = _contents(window)
 
         def act() -> None:
             if window.call not in calls:
                 return
-            for key, span in enumerate(window.shown):
+            for key in next(contents):
+                span = window.shown[key]
                 is_old = span.start < window.call or span.block.role == "assistant"
                 if is_old and span.slot is not Slot.SYSTEM and span.source not in listings:
                     window.evict(key, Reason.NOT_RELEVANT)
@@ -109,13 +111,14 @@ class Delegate(NamedTuple):
 
     def start(self, window: Window) -> list[Action]:
         first_by_end = {calls.stop: calls.start for calls in explorations(self.thread)}
+        contents = _contents(window)
 
         def act() -> None:
             if (first := first_by_end.get(window.call)) is None:
                 return
             keys = [
                 key
-                for key in window.with_content(range(len(window.shown)))
+                for key in next(contents)
                 if window.shown[key].start > first
                 and window.shown[key].block.role in ("assistant", "tool")
                 and not window.is_protected(key)
@@ -134,6 +137,16 @@ class Delegate(NamedTuple):
         return [act]
 
 
+def _contents(window: Window) -> Iterator[list[int]]:
+    """At each request, the keys of the blocks in the prompt, found without going over all that have left."""
+    keys, n_keys, n_entered = list[int](), 0, 0
+    while True:
+        new = (*range(n_keys, len(window.shown)), *(item.key for item in window.entered[n_entered:]))
+        n_keys, n_entered = len(window.shown), len(window.entered)
+        keys = window.with_content(sorted({*keys, *new}))
+        yield keys
+
+
 def cold_returns(thread: Thread, assumptions: Assumptions) -> list[int]:
     """The calls at which the user came back to a cache that had expired."""
     is_cold = cache_plan(thread, assumptions).is_expired.copy()
@@ -147,21 +160,25 @@ def cold_returns(thread: Thread, assumptions: Assumptions) -> list[int]:
 @memoized
 def new_tasks(thread: Thread) -> list[int]:
     """The turns that work on other files than the task before, and for a while need nothing from it."""
-    recorded, uses = Timeline.recorded(thread), file_history(thread).uses
+    recorded, paths = Timeline.recorded(thread), defaultdict[int, set[str]](set)
+    for use in file_history(thread).uses:
+        paths[use.call].add(use.access.path)
     is_request = (recorded.kind == Kind.USER) & ~recorded.stand_in
     requests: dict[int, str] = defaultdict(str)
     for span in recorded.where(is_request):
         requests[span.start] += f"{span.block.text}\n"
     found: list[int] = []
-    for call in _turn_starts(thread):
+    earlier: set[str] = set()
+    for before, call in pairwise([0, *_turn_starts(thread)]):
+        earlier.update(*(paths[number] for number in range(before, call)))
         since, until = found[-1] if found else 0, call + _TASK_CALLS
         if call - since < _TASK_CALLS or until > recorded.n_calls or not _stands_alone(requests[call]):
             continue
-        earlier = {use.access.path for use in uses if since <= use.call < call}
-        later = {use.access.path for use in uses if call <= use.call < until}
+        later = {path for number in range(call, until) for path in paths[number]}
         is_elsewhere = earlier and later and len(earlier & later) <= _SHARED_FILES * len(later)
         if is_elsewhere and not _looks_back(thread, range(call, until), later):
             found.append(call)
+            earlier.clear()
     return found
 
 
@@ -199,10 +216,11 @@ def _looks_back(thread: Thread, calls: range, files: set[str]) -> bool:
     The words in the paths of their own files do not count, since a new session would find those.
     """
     needs, recorded, paths = needs_of(thread), Timeline.recorded(thread), "\n".join(files)
-    start, is_reply = recorded.start[needs.newest], recorded.kind[needs.newest] == Kind.ASSISTANT
-    is_old = (start - is_reply < calls.start) & (recorded.slot[needs.newest] != Slot.SYSTEM)
-    wanted = is_old & (calls.start <= needs.call) & (needs.call < calls.stop)
-    return any(needs.subjects[subject] not in paths for subject in needs.subject[wanted].tolist())
+    theirs = np.flatnonzero((calls.start <= needs.call) & (needs.call < calls.stop))
+    newest = needs.newest[theirs]
+    start, is_reply = recorded.start[newest], recorded.kind[newest] == Kind.ASSISTANT
+    is_old = (start - is_reply < calls.start) & (recorded.slot[newest] != Slot.SYSTEM)
+    return any(needs.subjects[subject] not in paths for subject in needs.subject[theirs[is_old]].tolist())
 
 
 def _only_looks(thread: Thread, call: Call) -> bool:
