@@ -2,7 +2,7 @@
 
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -59,9 +59,9 @@ def chart_key(view: str) -> str:
 class Pair:
     """The two pages take turns, so that both meet the same load on the machine."""
 
-    def __init__(self, browser: Browser, ours: str, bare: str, size: str) -> None:
+    def __init__(self, browser: Browser, ours: str, bare: str, size: str, shares: Sequence[float]) -> None:
         self.ours, self.bare = (Tab(browser, address, viewport=SCREEN) for address in (ours, bare))
-        self.size = size
+        self.size, self._shares = size, shares
 
     def open(self, view: str) -> None:
         self.ours.open(f"?view={view}&window={WINDOW}&side=Replayed").chart_data(chart_key(view))
@@ -76,7 +76,7 @@ class Pair:
         whole_page: bool = False,
     ) -> Row:
         times = []
-        for share in SHARES:
+        for share in self._shares:
             prepare()
             ours = seconds_to_redraw(self.ours, chart_key(view), partial(act, share), whole_page)
             bare = seconds_to_redraw(
@@ -141,4 +141,5 @@ def rows(inputs: Inputs) -> Iterator[Row]:
             dashboard(database, log) as ours,
             serving(command, port, env={"FIGURES": str(saved)}, cwd=ROOT) as bare,
         ):
-            yield from races(Pair(launch_chromium(playwright), ours, bare, size), list(figures), stored.name)
+            pair = Pair(launch_chromium(playwright), ours, bare, size, SHARES[:2] if inputs.quick else SHARES)
+            yield from races(pair, list(figures), stored.name)

@@ -2,16 +2,20 @@
 
 import gc
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import fmean
 from typing import Any
 
+from langchain_core.messages import convert_to_messages
+
 from benchmarks.speed.inputs import TIGHT_WINDOW, Inputs
 from benchmarks.speed.measuring import apart, cold, timed
 from benchmarks.speed.scripted import CALLS_A_TURN, chat_messages
-from benchmarks.speed.table import Measure, Row, growth, growths
+from benchmarks.speed.table import Measure, Row, growths
 from ctxviz import Assembler, CallLog, Policy
+from ctxviz.live.hook import Hook
+from ctxviz.live.prompt import Prompt
 
 MODEL = "gpt-4o"
 USUAL_MESSAGES, STEPS_TIMED = 100, 20
@@ -50,16 +54,27 @@ def _measure(preset: str, length: int) -> dict[str, Measure]:
     return measures | {"Restoring it": cold(lambda: Assembler.restore(json.loads(saved)))}
 
 
-def _logging(inputs: Inputs, length: int) -> Measure:
+def _each_call(inputs: Inputs, length: int) -> dict[str, Measure]:
+    """Both go over the whole history at every call. The first call, which takes it in, is left out."""
     messages, ends = conversation(length)
+    objects, hook = convert_to_messages(messages), Hook(Policy.preset("batched", window=TIGHT_WINDOW))
+
+    def hooked(end: int) -> None:
+        call = hook._open(MODEL, Prompt(objects[:end], dialect="langchain"))
+        call.assemble(str)
+        call.answered([objects[end]], None, None)
+
+    def mean(work: Callable[[int], object]) -> Measure:
+        return Measure(fmean([timed(partial(work, end)).seconds for end in ends[-STEPS_TIMED:]][1:]))
+
     with CallLog(inputs.scratch / f"calls-{length}.jsonl") as log:
-        writes = [timed(partial(log.write, {"messages": messages[:end]}, {})) for end in ends[-STEPS_TIMED:]]
-    return Measure(fmean(write.seconds for write in writes[1:]))
+        logged = mean(lambda end: log.write({"messages": messages[:end]}, {}))
+    return {"Logging a call": logged, "A hook's call, on LangChain's messages": mean(hooked)}
 
 
 def rows(inputs: Inputs) -> Iterator[Row]:
-    by_length = {n: _logging(inputs, USUAL_MESSAGES * n) for n in inputs.scales}
-    yield growth(f"Logging a call, from {USUAL_MESSAGES} messages", by_length)
+    by_length = {n: apart(partial(_each_call, inputs, USUAL_MESSAGES * n)) for n in inputs.scales}
+    yield from growths(f"from {USUAL_MESSAGES} messages", by_length)
     for preset in ("batched", "smart", "rolling-summary"):
         by_scale = {n: apart(partial(_measure, preset, USUAL_MESSAGES * n)) for n in inputs.scales}
         yield from growths(f"`{preset}`, from {USUAL_MESSAGES} messages", by_scale)
