@@ -55,9 +55,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path, help="the folder of real logs")
     parser.add_argument("--only", action="append", choices=PARTS, help="may be repeated")
-    parser.add_argument(
-        "--quick", action="store_true", help="leave out 100x, and move each slider only twice"
-    )
+    parser.add_argument("--quick", action="store_true", help="leave out 100x, and most moves of a slider")
     arguments = parser.parse_args()
     if not (arguments.corpus / "expected.tsv").is_file():
         parser.error(f"{arguments.corpus} has no expected.tsv, so it is not the corpus")
