@@ -143,7 +143,11 @@ def ranks_table(by: str, shares: Shares) -> Table[Share]:
     heading, unit = ("Cost", DOLLARS) if shares.is_priced else ("Input tokens", COUNT)
     return Table(
         f"costliest-{by}s",
-        [Column(by.capitalize(), pixels=175), Column(heading, unit, _RANK_HELP), _SHARE],
+        [
+            Column(by.capitalize(), pixels=215),
+            Column(heading, unit, _RANK_HELP, pixels=62),
+            _SHARE._replace(pixels=52),
+        ],
         shares.named,
         lambda row: (names.get(row.name, row.name), row.cost, row.cost / total),
     )

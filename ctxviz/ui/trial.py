@@ -74,7 +74,8 @@ def show_trial(scene: Scene) -> bool:
     elif before := state.before_trial:
         added = [stage.stage_name() for stage in state.policy.stages if stage not in before.stages]
         is_one_more = state.policy.name.startswith(before.name) and len(added) == 1
-        title = f"With {added[0]} added" if is_one_more else "With the advised policy"
+        verb = "added" if len(state.policy.stages) > len(before.stages) else "changed"
+        title = f"With {added[0]} {verb}" if is_one_more else "With the advised policy"
         st.markdown(f"**{title}:** {changes(scene, scene.under(before), scene.replay)}", width="stretch")
         st.button("Keep", on_click=partial(state.use_policy, state.policy))
         st.button("Undo", on_click=state.end_trial)

@@ -19,17 +19,9 @@ Item = TypeVar("Item")
 
 _MOST_QUOTES, _MOST_NAMES = 3, 2
 _FATE_COLOURS = {"lost": "red", "in part": "orange", "unknown": "gray", "kept": "green", "verbatim": "green"}
-_STYLE = """<style>
-.st-key-forgetting :is(p, button) { font-size: 0.875rem; min-height: 0 }
-.st-key-forgetting [data-testid="stMarkdownContainer"] { margin-bottom: 0 }
-.st-key-forgetting p { margin-bottom: 0 }
-.st-key-forgetting code { color: inherit; background: none; padding: 0; font: inherit }
-.st-key-forgetting button[kind="tertiary"] code { text-decoration: underline dotted }
-</style>"""
 
 
 def show_forgetting(scene: Scene, gone: Forgetting) -> None:
-    st.html(_STYLE)
     _show_heading(scene, gone)
     with st.container(key="forgetting", gap="xsmall"):
         with st.container(horizontal=True, gap="xsmall"):
@@ -70,7 +62,7 @@ def show_in_full(gone: Forgetting) -> None:
 def _show_heading(scene: Scene, gone: Forgetting) -> None:
     calls = removal_calls(gone.timeline)
     place = int(np.searchsorted(calls, gone.call))
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
         side = f"{scene.side.name.lower()} " * (len(scene.sides) > 1)
         heading = f"**What the {side}{words.noun_for(gone)} at call {gone.call + 1:,} forgot**"
         worst = ", the worst" * (len(calls) > 1 and gone.call == worst_removal(gone.timeline))
