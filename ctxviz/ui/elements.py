@@ -6,7 +6,7 @@ Labels, captions and alerts are Markdown, where an image would be fetched. Log t
 
 import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
 from secrets import token_hex
@@ -54,6 +54,13 @@ def literal(text: str) -> str:
 def prose(text: str) -> str:
     """ctxviz's own sentences, in which two dollar signs must not start a formula."""
     return text.replace("$", r"\$")
+
+
+def code_to_copy(code: str, key: str, language: str | None = "python", **options: Any) -> None:
+    """page.js does the copying. Streamlit's own button goes with its CSV export, which is turned off."""
+    with st.container(key=f"to-copy-{key}", gap=None):
+        st.code(code, language, wrap_lines=True, **options)
+        st.button(":primary[Copy]", f"copy-{key}", type="tertiary")
 
 
 def show_notices(state: State) -> None:
@@ -182,9 +189,15 @@ def chart(
     )
 
 
-def call_chart(spec: Spec, key: str, alt: str) -> None:
-    """A click selects the call."""
-    chart(spec, key, alt, lambda point: current_state().select(int(point["x"]) - 1), axes="calls")
+def call_chart(spec: Spec, key: str, alt: str, explained: Container[int] = ()) -> None:
+    """A click selects the call. For one that is explained under the chart, the page scrolls to both."""
+
+    def select(point: dict[str, Any]) -> None:
+        state, call = current_state(), int(point["x"]) - 1
+        state.select(call)
+        state.revealed = "view-switch" if call in explained else ""
+
+    chart(spec, key, alt, select, axes="calls")
 
 
 def table(

@@ -47,6 +47,22 @@ window.ticks ??= (() => {
     }, PAUSE_MS / 4);
 })();
 
+// "Copy" also selects the code, since a page that is not served securely has no clipboard.
+window.copies ??= (() => {
+    const TICK_MS = 2000;
+    window.addEventListener("click", async event => {
+        const button = event.target.closest?.("[class*=st-key-copy-] button");
+        if (!button) return;
+        const code = button.closest("[class*=st-key-to-copy-]").querySelector("code");
+        getSelection().selectAllChildren(code);
+        if (!navigator.clipboard) return;
+        await navigator.clipboard.writeText(code.textContent);
+        button.dataset.copied = "";
+        setTimeout(() => delete button.dataset.copied, TICK_MS);
+    });
+    return true;
+})();
+
 // Any press or key may swap the four answers for a replay, which page.css then gives their height.
 window.notesHeadline ??= ["pointerdown", "keydown"].map(type => window.addEventListener(type, () => {
     const answers = document.querySelector(".st-key-answers");

@@ -14,7 +14,7 @@ from ctxviz.ui.catalog import UNSTORED
 from ctxviz.ui.state import State
 from tests.advice.logs import long_session
 from tests.ui.browsing import ROOT, SAMPLES
-from tests.ui.test_dashboard import click_row, expect_policy, figures, ratios
+from tests.ui.test_dashboard import click_call, click_row, expect_policy, figures, ratios
 
 LAPTOP = {"width": 1280, "height": 800}
 
@@ -45,6 +45,8 @@ def test_a_user_of_claude_code_gets_from_an_upload_to_a_tried_change(open_tab, s
     tab.view("Advice").widget(f"try-{plan.actions[-1].id}").get_by_role("button").first.click()
     expect(tab.settle().widget("verdict")).to_contain_text(plan.actions[-1].title)
     expect(tab.widget("verdict")).to_be_in_viewport(ratio=1)
+    tab.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    assert tab.click("Copy").page.evaluate("navigator.clipboard.readText()") == plan.actions[0].how.strip()
     tab.view("Slots").page.reload()
     expect(tab.settle().widget("verdict")).to_contain_text(plan.actions[-1].title)
     expect(tab.click("Undo").widget("answers")).to_be_visible()
@@ -99,7 +101,9 @@ def test_evidence_and_picked_rows_show_their_results_in_view(open_tab, server):
     assert "Call 15 of 123" in tab.text() and "worker.log" in tab.text()
     click_row(tab.view("Cost"), "costliest-blocks", 1)
     expect(text).to_be_in_viewport(ratio=0.9)
-    click_row(tab.view("Cache"), "cache-breaks", 0)
+    click_call(tab.open("?view=Cache"), "cache-chart", 74, 123)
+    expect(tab.widget("break")).to_be_in_viewport(ratio=1)
+    click_row(tab, "cache-breaks", 0)
     expect(tab.widget("break")).to_be_in_viewport(ratio=1)
 
 

@@ -12,7 +12,7 @@ from ctxviz.analysis.wording import counted, dollars
 from ctxviz.report.charts.style import HARM, NEUTRAL, REPLAYED, Spec, faded, figure, plain
 from ctxviz.ui import catalog
 from ctxviz.ui.background import Job
-from ctxviz.ui.elements import bind, chart, prose, result_of, table
+from ctxviz.ui.elements import bind, chart, code_to_copy, prose, result_of, table
 from ctxviz.ui.scene import Drawing, Scene, advice_on
 from ctxviz.ui.sessions.selection import Selection
 from ctxviz.ui.state import State
@@ -82,7 +82,7 @@ def _show_plan(plan: Plan, scene: Scene | None) -> None:
     left, right = st.columns([6, 5]) if plan.actions and has_curve else [st.container()] * 2
     for number, action in enumerate(plan.actions, 1):
         with left.container(border=True, gap="xsmall"):
-            _show_action(number, action, plan.saving_of(action))
+            _show_action(number, action, plan.saving_of(action), f"{plan.agent}-{number}")
             if scene:
                 offer_action(scene, action, action.id)
     if has_curve:
@@ -101,13 +101,13 @@ def _show_plan(plan: Plan, scene: Scene | None) -> None:
         table(prefix_table(plan))
 
 
-def _show_action(number: int, action: Action, saving: str) -> None:
+def _show_action(number: int, action: Action, saving: str, key: str) -> None:
     kind = " :gray-badge[a habit]" if action.is_habit else ""
     st.markdown(prose(f"**{number}. {action.title}** :green-badge[{saving}]{kind}"))
     st.text(action.why)
     st.text(action.where)
     is_long = action.how.count("\n") >= _CODE_LINES
-    st.code(action.how, language=None, wrap_lines=True, height=_CODE_HEIGHT if is_long else "content")
+    code_to_copy(action.how, key, None, height=_CODE_HEIGHT if is_long else "content")
     st.caption(action.evidence)
 
 

@@ -21,7 +21,10 @@ from ctxviz.ui.trial import offer_stage, try_change
 
 
 def show_cache(scene: Scene) -> Drawing:
-    call_chart(cache_figure(scene.sides, scene.call), "cache-chart", "Cache reads and rewrites by call")
+    broken = {found.call for side in scene.sides for found in side.breaks}
+    call_chart(
+        cache_figure(scene.sides, scene.call), "cache-chart", "Cache reads and rewrites by call", broken
+    )
     yield
     show_scrubber(scene)
     side, whose = scene.side, scene.side.name + scene.in_thread

@@ -6,6 +6,7 @@ from ctxviz.analysis.run import replay
 from ctxviz.engine import DEFAULT_POLICY
 from ctxviz.engine.exports import snippets
 from ctxviz.report.page import report_page
+from ctxviz.ui.elements import code_to_copy
 from ctxviz.ui.saved_policies import show_policy_download, show_policy_files
 from ctxviz.ui.scene import Drawing, Scene
 from ctxviz.ui.state import State, policy_to_beat, unless_deleted
@@ -27,7 +28,7 @@ def show_export(scene: Scene) -> Drawing:
         if policy.as_recorded:
             _offer_policies(scene.state)
         else:
-            st.code(policy.to_toml(), "toml", height=330)
+            code_to_copy(policy.to_toml(), "policy", "toml", height=330)
         _show_sharing(scene)
     with right:
         if policy.as_recorded:
@@ -36,7 +37,7 @@ def show_export(scene: Scene) -> Drawing:
         for snippet in snippets(policy, budget.window, scene.thread.calls[-1].model):
             needs = f" · needs the extra `{snippet.extra}`" if snippet.extra else ""
             st.markdown(f"**{snippet.title}**{needs}")
-            st.code(snippet.code, wrap_lines=True)
+            code_to_copy(snippet.code, snippet.title)
 
 
 def _offer_policies(state: State) -> None:
