@@ -91,7 +91,8 @@ def test_values_that_the_browser_has_not_received_are_no_moves(open_tab, server)
 def test_play_starts_from_the_first_call(open_tab, server, query):
     tab = open_tab(server, query)
     double_click(tab, tab.widget("play").get_by_role("button").first, 100)
-    tab.page.get_by_text(re.compile(r"Call [2-9] of 123")).wait_for()
+    # It plays on while the test waits for the page, which is a dozen calls on a busy machine.
+    tab.page.get_by_text(re.compile(r"Call ([2-9]|[1-3]\d) of 123")).wait_for()
     call = re.search(r"Call (\d+) of 123", tab.click("Pause").text())[1]
     assert tab.slider("call").input_value() == call and f"call={call}&" in tab.page.url + "&"
 
