@@ -124,6 +124,7 @@ def rows(inputs: Inputs) -> Iterator[Row]:
         stored.write_bytes(log.read_bytes())
         with Store(f"sqlite:///{database}") as store:
             store.import_paths([stored])
+            first_words = store.search().rows[0].title[:20]
         script = Path(__file__).with_name("bare_page.py")
         command = [
             sys.executable,
@@ -142,4 +143,4 @@ def rows(inputs: Inputs) -> Iterator[Row]:
             serving(command, port, env={"FIGURES": str(saved)}, cwd=ROOT) as bare,
         ):
             pair = Pair(launch_chromium(playwright), ours, bare, size, SHARES[:2] if inputs.quick else SHARES)
-            yield from races(pair, list(figures), stored.name)
+            yield from races(pair, list(figures), first_words)
