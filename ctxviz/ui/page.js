@@ -102,3 +102,18 @@ window.keepsZoom ??= (() => {
     }).observe(document.body, {subtree: true, attributeFilter: ["class"]});
     return true;
 })();
+
+// Streamlit draws each new chart twice: unseen at first, and again once it knows the width. This blanks the first.
+window.drawsOnce ??= setInterval(() => {
+    if (!window.Plotly) return;
+    clearInterval(window.drawsOnce);
+    const draw = Plotly.react;
+    Plotly.react = (plot, figure) => {
+        if (figure.layout.width || plot.data) return draw(plot, figure);
+        const unseen = {visible: false};
+        const drawn = draw(plot, {...figure, data: [], layout: {xaxis: unseen, yaxis: {...unseen}}});
+        // Streamlit reads the figure back from here.
+        Object.assign(plot, {data: figure.data, layout: figure.layout});
+        return drawn;
+    };
+}, 100);
