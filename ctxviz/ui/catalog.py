@@ -86,7 +86,11 @@ def key_of(path: Path) -> str:
 
 
 def default_key() -> str:
-    return next(iter([*_paths, *stored_at_start]), FIRST_SAMPLE)
+    """What was named at the start, else the user's latest stored session, else a sample."""
+    keys = [*_paths, *stored_at_start]
+    with suppress(StoreError):
+        keys = keys or ([] if is_shared() else store().ids())
+    return next(iter(keys), FIRST_SAMPLE)
 
 
 def is_sample(key: str) -> bool:

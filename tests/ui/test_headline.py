@@ -10,6 +10,8 @@ from streamlit.testing.v1 import AppTest
 import ctxviz
 from ctxviz.analysis.wording import dollars
 from ctxviz.engine import Policy
+from ctxviz.store import Store
+from ctxviz.ui import catalog
 from ctxviz.ui.catalog import UNSTORED
 from ctxviz.ui.state import State
 from tests.advice.logs import long_session
@@ -165,3 +167,13 @@ def test_a_cost_without_the_sub_agents_logs_says_so(corpus, tmp_path):
 def test_a_call_that_was_not_billed_has_its_reason(corpus):
     shown = words(drawn(ctxviz.load(corpus / "codex/rollout-v0.144-two-models.jsonl")))
     assert "leaves out 1 of 29 calls, with no usage in the log" in shown
+
+
+def test_the_dashboard_opens_on_the_latest_stored_session(tmp_path, monkeypatch):
+    with Store(f"sqlite:///{tmp_path}/store.db") as store:
+        monkeypatch.setattr(catalog, "store", lambda: store)
+        assert catalog.default_key() == catalog.FIRST_SAMPLE
+        _, latest, _ = store.import_paths(
+            [long_session(f"s{n}", day=n).save(tmp_path) for n in (1, 3, 2)]
+        ).added
+        assert catalog.default_key() == latest
