@@ -33,7 +33,7 @@ _OFFLINE_FLAGS = (
 _CHART_DATA = """selector => {
     const plot = document.querySelector(`${selector} .js-plotly-plot`);
     const listed = values => Array.from(values ?? [], v => ArrayBuffer.isView(v) ? Array.from(v) : v);
-    return plot?._fullData && JSON.stringify(plot._fullData.map(
+    return plot?._fullData?.length && JSON.stringify(plot._fullData.map(
         t => ({name: t.name, x: listed(t.x), y: listed(t.y), z: listed(t.z), values: listed(t.values)})));
 }"""
 

@@ -45,16 +45,18 @@ def test_an_open_session_that_changes_or_goes_leaves_nothing_stale(tmp_path, mon
 
         from ctxviz.store import StoreError
         from ctxviz.ui import catalog
+        from ctxviz.ui.background import Job
         from ctxviz.ui.state import current_state, forget_deleted
 
         state = current_state()
         if not state.session:
             catalog._opened_stores.clear()
-            state.session, state.opened[key], state.kept["tuning"] = key, "log.jsonl", "a result"
+            state.session, state.opened[key] = key, "log.jsonl"
+            state.running_search = Job(key, print)
         forget_deleted(state)
         try:
             catalog.session_for(key)
-            st.text(f"{catalog.choices(state.opened)[key]}: {state.kept.get('tuning')}")
+            st.text(f"{catalog.choices(state.opened)[key]}: {state.running_search and 'a result'}")
         except StoreError as error:
             st.text(str(error))
             catalog._opened_stores.clear()
