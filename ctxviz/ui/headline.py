@@ -68,7 +68,7 @@ def show_best_change(scene: Scene) -> None:
         _answer("Not known without a price", "Changes are weighed by what they save.")
         return
     if not plan.actions:
-        _answer("Nothing is worth changing", "No change that was replayed saves enough on this session.")
+        _answer("No worthwhile change found", "No change that was replayed saves enough on this session.")
         return
     best = plan.actions[0]
     faults = f"up to {counted(best.fault_calls_added, 'more call')}" if best.fault_calls_added else "no call"

@@ -170,12 +170,15 @@ def _show_point(state: State, tuning: Tuning, point: Point, window: int | None) 
     lines.append(_saving(point, tuning.recording, "the recording"))
     if totals.recovery_cost_usd:
         lines.append(f"Its cost includes {dollars(totals.recovery_cost_usd)} for recovery (modelled)")
-    edits = "blind edits unknown" if totals.blind_edits is None else f"{totals.blind_edits:,} blind edits"
+    edits = (
+        "blind edits unknown"
+        if totals.blind_edits is None
+        else counted(int(totals.blind_edits), "blind edit")
+    )
     lines += [
         f"Would lose: faults in **{fault_range(totals)}** of {totals.calls:,} calls "
-        f"({totals.reuse_faults:,} reuses, "
-        f"{edits}), and {percent(totals.user_text_lost)} of the "
-        "user's text (estimated)",
+        f"({counted(totals.reuse_faults, 'reuse')}, {edits}), "
+        f"and {percent(totals.user_text_lost)} of the user's text (estimated)",
         f"Overflows: {totals.overflow_calls:,}",
     ]
     st.markdown(prose("\n".join(f"- {line}" for line in lines)))
