@@ -112,6 +112,11 @@ def _where(*levers: Lever) -> str:
 
 def _thresholds(agent: Agent, today: Today, profiles: Sequence[Profile]) -> Iterator[Option]:
     lever, (now, longest) = agent.compact_at, longest_session(agent, today, profiles)
+    growth = (
+        f"grew to {short_tokens(longest.peak)}"
+        if longest.peak <= now
+        else f"is now compacted only at about {short_tokens(now)}"
+    )
     smallest_window = min(each.window for each in profiles)
     values = (lever.value_for(tokens, longest.window) for tokens in _TRIGGERS)
     for value in dict.fromkeys(round(value, -4) if value > 1 else value for value in values):
@@ -126,8 +131,7 @@ def _thresholds(agent: Agent, today: Today, profiles: Sequence[Profile]) -> Iter
             yield Option(
                 "compact-earlier",
                 f"Compact at about {short_tokens(round(tokens, -3))} tokens",
-                "Every call pays again for the whole conversation, which now grows to as much as "
-                f"{short_tokens(min(now, longest.peak))} tokens.",
+                f"Every call pays again for the whole conversation, which {growth} tokens.",
                 lever.text(value),
                 _where(lever),
                 Change(compact_at=value),
