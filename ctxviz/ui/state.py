@@ -140,10 +140,6 @@ class State:
     def close_replay(self) -> None:
         self.use_policy(preset_like(self.policy, RECORDED))
 
-    @property
-    def is_trying(self) -> bool:
-        return bool(self.tried or self.before_trial)
-
     def end_trial(self) -> None:
         self.policy, self.before_trial, self.tried = self.before_trial or self.policy, None, ""
 
