@@ -15,7 +15,8 @@ from ctxviz.errors import SUPPORTED
 from ctxviz.model import LogError
 from ctxviz.readers.files import DAMAGE, LogFile
 from ctxviz.readers.formats import FINDS_ITS_PARTS, FOLDER_FILES, FOLDER_FORMATS, FORMATS
-from ctxviz.readers.inputs.sources import Disk, is_container
+from ctxviz.readers.inputs.containers import is_container
+from ctxviz.readers.inputs.sources import Disk
 from ctxviz.readers.misreads import other_encoding, unread_format
 
 CHEAP_BYTES = 1 << 20

@@ -13,7 +13,8 @@ from ctxviz.readers.detection import JSON_SUFFIXES, NotALog, Unsupported, survey
 from ctxviz.readers.files import LogFile
 from ctxviz.readers.formats import FOLDER_FORMATS
 from ctxviz.readers.inputs.limits import MAX_PATH_BYTES, MAX_UPLOAD_BYTES
-from ctxviz.readers.inputs.sources import Disk, Request, upload_requests
+from ctxviz.readers.inputs.sources import Disk, upload_requests
+from ctxviz.readers.inputs.trees import Request
 from ctxviz.readers.merging import merge
 from ctxviz.readers.reading import Reading, capped
 from ctxviz.tokens.encodings import unload_encodings

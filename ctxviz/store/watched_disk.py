@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from ctxviz.model import LogError
 from ctxviz.readers.files import LogFile
-from ctxviz.readers.inputs.sources import Disk, Listing, Request
+from ctxviz.readers.inputs.sources import Disk
+from ctxviz.readers.inputs.trees import Listing, Request
 from ctxviz.store.watching import Look, Watcher
 
 _WILDCARD = re.compile(r"[*?[]")

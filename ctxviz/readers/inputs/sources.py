@@ -1,141 +1,29 @@
-"""Where log files come from: paths, uploads, zips and databases. No archive is unpacked to disk."""
+"""Where log files come from: paths and uploads."""
 
 import os
 import re
 import stat
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from fnmatch import filter as matching
 from functools import partial
 from io import BytesIO, FileIO
 from pathlib import Path, PurePosixPath
 
 from ctxviz.model import LogError
-from ctxviz.readers.files import LogFile, Trail
-from ctxviz.readers.inputs.content import UNREADABLE, Content, unreadable, zipfile
+from ctxviz.readers.files import LogFile
+from ctxviz.readers.inputs.containers import include
+from ctxviz.readers.inputs.content import Content, unreadable
 from ctxviz.readers.inputs.databases import (
-    exported,
     has_write_ahead_log,
-    holds_sessions,
     is_database,
     with_newest_rows,
 )
-from ctxviz.readers.inputs.limits import MAX_ARCHIVE_DEPTH, MAX_PATH_BYTES, Allowance, longest_record
+from ctxviz.readers.inputs.limits import MAX_PATH_BYTES, Allowance
+from ctxviz.readers.inputs.trees import Listing, Picked, Request, Tree, is_clutter, printable_name
 
-_CLUTTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", "node_modules", "__pycache__"}
-_PACKED_SUFFIX = re.compile(r"(?<=[^.])\.(gz|zstd?)$", re.IGNORECASE)
-_INSPECT_SUFFIX = ".eval"
 _PLAIN_START = re.compile(r"[\w-]*", re.ASCII)
 """The start of a pattern or a name, which no wildcard, unpacking or numbering of a file can change."""
-_TOP = PurePosixPath()
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-
-
-def is_clutter(name: str) -> bool:
-    return name in _CLUTTER or name.startswith("._")
-
-
-@dataclass
-class Listing:
-    files: dict[str, LogFile] = field(default_factory=dict)
-    folders: set[str] = field(default_factory=set)
-    unseen: list[os.DirEntry[str]] = field(default_factory=list)
-    """What else is in a folder on disk. Most readers want few of its entries, and it may have thousands."""
-
-    def free_name(self, name: str) -> str:
-        """The name without .gz or .zst, numbered if another file has it."""
-        plain = PurePosixPath(_PACKED_SUFFIX.sub("", name))
-        name, number = plain.name, 1
-        while name in self.files:
-            number += 1
-            name = f"{plain.stem} ({number}){plain.suffix}"
-        return name
-
-
-class Tree:
-    """The members of an archive, or a batch of uploads."""
-
-    def __init__(self) -> None:
-        self.trail = Trail()
-        self._listings: dict[PurePosixPath, Listing] = defaultdict(Listing)
-
-    def listing(self, directory: PurePosixPath, pattern: str = "*") -> Listing:
-        """With at least the names that match the pattern."""
-        return self._listings[directory]
-
-    def add(self, name: str, content: Content) -> LogFile:
-        """A name cannot lead out of the tree, so it is safe to keep."""
-        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".", "..")] or ["unnamed"]
-        directory = _TOP
-        for part in parts[:-1][-50:]:
-            self._listings[directory].folders.add(part)
-            directory /= part
-        listing = self._listings[directory]
-        name = listing.free_name(parts[-1])
-        listing.files[name] = LogFile(directory / name, content, self)
-        return listing.files[name]
-
-    def glob(self, directory: PurePosixPath, pattern: str) -> list[LogFile]:
-        if pattern.startswith("/"):
-            return []
-        self.trail.searches[directory, pattern] = None
-        found = self._match(directory, PurePosixPath(pattern).parts)
-        return sorted(set(found), key=lambda file: file.path)
-
-    def _match(self, directory: PurePosixPath, parts: tuple[str, ...]) -> Iterator[LogFile]:
-        if not parts:
-            return
-        part, rest = parts[0], parts[1:]
-        listing = self.listing(directory, part)
-        if rest:
-            for name in matching(listing.folders, part):
-                yield from self._match(directory / name, rest)
-        elif part in listing.files:
-            yield listing.files[part]
-        else:
-            yield from (listing.files[name] for name in matching(listing.files, part))
-
-
-class Picked(Tree):
-    """Files that were picked one by one, and so have lost their folders."""
-
-    def glob(self, directory: PurePosixPath, pattern: str) -> list[LogFile]:
-        found = super().glob(directory, pattern)
-        folders, _, name = pattern.rpartition("/")
-        if found or not folders:
-            return found
-        found = super().glob(directory, name)
-        owner = _UUID.search(folders)
-        if not owner:
-            return found
-        # The lost folder was named after a session, so only files that name it too can have been there.
-        stems = {_stem(file) for file in found if _mentions(file, owner[0])}
-        return [file for file in found if _stem(file) in stems]
-
-
-def _stem(file: LogFile) -> str:
-    return file.path.name.partition(".")[0]
-
-
-def _mentions(file: LogFile, text: str) -> bool:
-    try:
-        with file.open() as stream:
-            return text.encode() in stream.read(1 << 20)
-    except LogError:
-        return False
-
-
-@dataclass
-class Request:
-    """The files behind one thing that the user named."""
-
-    label: str
-    files: list[LogFile] = field(default_factory=list)
-    errors: list[LogError] = field(default_factory=list)
-    is_container: bool = False
-    """A folder or an archive, where files that are not logs are normal."""
 
 
 class Disk(Tree):
@@ -148,11 +36,11 @@ class Disk(Tree):
         self._stored_names: dict[LogFile, str] = {}
 
     def request(self, path: Path) -> Request:
-        request = Request(_printable(str(path)))
+        request = Request(printable_name(str(path)))
         try:
             for file, stored in self._named(path, request):
                 file.is_requested = True
-                file.content.label = _printable(str(stored))
+                file.content.label = printable_name(str(stored))
                 self._include(file, stored, request)
         except LogError as error:
             return Request(request.label, errors=[error])
@@ -160,7 +48,7 @@ class Disk(Tree):
 
     def walk(self, top: Path) -> list[tuple[LogFile, Path]]:
         """Each file under a path, with the path that it is stored at. Archives are not opened."""
-        return list(self._named(top, Request(_printable(str(top)))))
+        return list(self._named(top, Request(printable_name(str(top)))))
 
     @property
     def unlisted(self) -> list[Path]:
@@ -173,7 +61,7 @@ class Disk(Tree):
             try:
                 self._listings[directory].unseen = list(os.scandir(directory))
             except OSError as error:
-                self._errors[directory] = unreadable(_printable(str(directory)), error)
+                self._errors[directory] = unreadable(printable_name(str(directory)), error)
         listing, start = self._listings[directory], _PLAIN_START.findall(pattern)[0]
         if wanted := {entry.name: entry for entry in listing.unseen if entry.name.startswith(start)}:
             listing.unseen = [entry for entry in listing.unseen if entry.name not in wanted]
@@ -185,7 +73,7 @@ class Disk(Tree):
         return listing
 
     def _include(self, file: LogFile, stored: Path, request: Request) -> None:
-        _include(file, stored, request, MAX_PATH_BYTES)
+        include(file, stored, request, MAX_PATH_BYTES)
 
     def _enter(self, entry: os.DirEntry[str], directory: PurePosixPath, real_folder: str) -> None:
         path = directory / entry.name
@@ -200,9 +88,9 @@ class Disk(Tree):
             self._listings[directory].folders.add(entry.name)
 
     def _add(self, path: PurePosixPath, size: int, real_path: str) -> LogFile:
-        label, listing = _printable(str(path)), self._listings[path.parent]
+        label, listing = printable_name(str(path)), self._listings[path.parent]
         content = Content(label, partial(FileIO, path), size, Allowance(label, MAX_PATH_BYTES))
-        name = listing.free_name(_printable(path.name))
+        name = listing.free_name(printable_name(path.name))
         file = LogFile(path.parent / name, content, self, is_requested=False, real_path=real_path)
         listing.files[name] = self._by_stored_name[path] = file
         self._stored_names[file] = path.name
@@ -256,7 +144,7 @@ class Disk(Tree):
 
 def upload_requests(files: Iterable[tuple[str, bytes]], limit: int) -> list[Request]:
     batch, requests = Picked(), []
-    uploads = dict.fromkeys((_printable(name), data) for name, data in files)
+    uploads = dict.fromkeys((printable_name(name), data) for name, data in files)
     wanted = {f"{name}-wal" for name, data in uploads if is_database(name) and has_write_ahead_log(data)}
     write_ahead_logs = {name: data for name, data in uploads if name in wanted}
     for name, data in uploads:
@@ -267,15 +155,9 @@ def upload_requests(files: Iterable[tuple[str, bytes]], limit: int) -> list[Requ
             data = _whole_database(data, write_ahead_logs.get(f"{name}-wal"), request, limit)
         content = Content(name, partial(BytesIO, data), len(data), Allowance(name, limit))
         content.data = data
-        _include(batch.add(name, content), data, request, limit)
+        include(batch.add(name, content), data, request, limit)
         requests.append(request)
     return requests
-
-
-def is_container(file: LogFile, stored: Path | bytes) -> bool:
-    """Whether it is a zip, or a known agent's database. Raises LogError for a damaged database."""
-    label = file.content.label
-    return is_zip(label) or (is_database(label) and holds_sessions(stored, file.content))
 
 
 def _whole_database(data: bytes, write_ahead_log: bytes | None, request: Request, limit: int) -> bytes:
@@ -292,91 +174,3 @@ def _whole_database(data: bytes, write_ahead_log: bytes | None, request: Request
     except LogError as error:
         request.errors.append(error)
         return data
-
-
-def _include(file: LogFile, stored: Path | bytes, request: Request, limit: int) -> None:
-    label = file.content.label
-    try:
-        if not is_container(file, stored):
-            request.files.append(file)
-            return
-        request.is_container = True
-        Allowance(label, limit).take(file.content.size, verb="is")
-        if is_zip(label):
-            archive = stored if isinstance(stored, Path) else BytesIO(stored)
-            request.files += list(_members(archive, file.content, Allowance(label, limit), request.errors))
-        else:
-            request.files += list(_sessions_in(stored, Allowance(label, limit)))
-    except LogError as error:
-        request.errors.append(error)
-
-
-def _sessions_in(database: Path | bytes, allowance: Allowance) -> Iterator[LogFile]:
-    tree = Tree()
-    for session, packed in exported(database, allowance):
-        name = f"{session}.jsonl"
-        label = f"{allowance.label}/{name}"
-        content = Content(label, partial(BytesIO, packed), len(packed), Allowance(label, allowance.limit))
-        content.longest_record = allowance.limit
-        yield tree.add(name, content)
-
-
-def _members(
-    stored: Path | BytesIO, whole: Content, allowance: Allowance, errors: list[LogError], depth: int = 1
-) -> Iterator[LogFile]:
-    label = whole.label
-    try:
-        archive = zipfile.ZipFile(stored)
-    except (*UNREADABLE, ValueError) as error:
-        raise unreadable(label, error) from None
-    members = [
-        member
-        for member in sorted(archive.infolist(), key=lambda member: member.filename)
-        if not member.filename.endswith("/") and not any(map(is_clutter, member.filename.split("/")))
-    ]
-    if label.lower().endswith(_INSPECT_SUFFIX):
-        # The other members sum up the samples. A sample that was run again is in there twice.
-        latest = {member.filename: member for member in members}
-        members = [member for name, member in latest.items() if name.startswith("samples/")]
-    if any(member.flag_bits & 1 for member in members):
-        raise LogError(f"{label}: an encrypted zip; unpack it first")
-    # A member is never read past the size that it declares.
-    allowance.take(sum(member.file_size for member in members), len(members))
-    tree = Picked()
-    for member in members:
-        name = _printable(member.filename)
-        content = Content(f"{label}/{name}", partial(archive.open, member), member.file_size, allowance)
-        content.longest_record = min(longest_record(member.compress_size), whole.longest_record)
-        if not is_zip(name):
-            yield tree.add(name, content)
-        elif depth == MAX_ARCHIVE_DEPTH:
-            raise LogError(f"{allowance.label}: holds zips nested more than {MAX_ARCHIVE_DEPTH} deep")
-        else:
-            yield from _inner_members(content, allowance, errors, depth + 1)
-
-
-def _inner_members(
-    content: Content, allowance: Allowance, errors: list[LogError], depth: int
-) -> list[LogFile]:
-    """A damaged zip inside another costs only itself. It is held in memory, since reading a zip seeks."""
-    try:
-        if content.size > content.longest_record:
-            raise content.too_long("this inner zip")
-        with content.open() as stream:
-            return list(
-                _members(BytesIO(stream.read(content.longest_record)), content, allowance, errors, depth)
-            )
-    except LogError as error:
-        if allowance.is_spent:
-            raise
-        errors.append(error)
-        return []
-
-
-def is_zip(name: str) -> bool:
-    return name.lower().endswith((".zip", _INSPECT_SUFFIX))
-
-
-def _printable(name: str) -> str:
-    """A file's name need not be valid Unicode."""
-    return name.encode(errors="replace").decode()

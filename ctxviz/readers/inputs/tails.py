@@ -8,11 +8,13 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from ctxviz.readers.files import LogFile
+from ctxviz.readers.inputs.containers import is_zip
 from ctxviz.readers.inputs.content import Content
 from ctxviz.readers.inputs.databases import is_database
 from ctxviz.readers.inputs.framing import ends_in_a_record
 from ctxviz.readers.inputs.limits import MAX_PATH_BYTES, Allowance
-from ctxviz.readers.inputs.sources import Disk, Listing, Request, is_zip
+from ctxviz.readers.inputs.sources import Disk
+from ctxviz.readers.inputs.trees import Listing, Request
 
 _SAMPLE_BYTES = 64
 """At each end of a file, compared to tell a rewrite from an append."""
