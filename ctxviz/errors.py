@@ -3,7 +3,7 @@
 They stand outside `model`, so that a quick command can catch them without loading numpy.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 SUPPORTED = (
     "ctxviz reads JSON or JSON Lines (also in a folder, .zip, .gz or .zst) from Claude Code, Codex, "
@@ -24,6 +24,12 @@ class LogError(CtxvizError):
 
 class PolicyError(CtxvizError, ValueError):
     """A policy that is not valid."""
+
+
+def gave_nothing(refusals: Sequence[object], otherwise: str, more: str = "more") -> LogError:
+    """For input with no session in it: the first refusal and a count of the rest, or else `otherwise`."""
+    first, *others = refusals or [otherwise]
+    return LogError(f"{first} ({len(others):,} {more} gave nothing either)" if others else str(first))
 
 
 def with_formats_once(refusals: Iterable[str]) -> list[str]:

@@ -16,7 +16,8 @@ from ctxviz.advice.plans import Action, Advice
 from ctxviz.advice.survey import Profile, Source, Surveyed, profile_of, read_source
 from ctxviz.advice.trials import Change, Today, Trial, try_changes
 from ctxviz.analysis.assumptions import Assumptions, Price
-from ctxviz.model import CtxvizError, LogError, Session, memoized
+from ctxviz.errors import gave_nothing
+from ctxviz.model import CtxvizError, Session, memoized
 from ctxviz.model.index import own_calls
 from ctxviz.readers import sources_of
 
@@ -115,8 +116,7 @@ class _Runner:
             found += [(source, place, profile) for place, profile in enumerate(profiles)]
             self.refused += refused
         if not found:
-            first, *others = self.refused or ["there is no session to advise on"]
-            raise LogError(f"{first} ({len(others):,} more gave nothing either)" if others else first)
+            raise gave_nothing(self.refused, "there is no session to advise on")
         owns = own_calls([profile.keys for *_, profile in found])
         sessions = [Surveyed.of(*each, own) for each, own in zip(found, owns, strict=True) if any(own)]
         by_agent = defaultdict(list)

@@ -13,7 +13,7 @@ from ctxviz.analysis.breaks import Cause
 from ctxviz.analysis.findings import SEVERITIES, Finding, session_findings
 from ctxviz.analysis.run import replay
 from ctxviz.engine import Policy
-from ctxviz.errors import SUPPORTED
+from ctxviz.errors import SUPPORTED, gave_nothing
 from ctxviz.gate.baseline import Entry, Tolerances, partners, regressions, saved_entries
 from ctxviz.gate.measures import Gauge, Measure, file_of, public_thread_name
 from ctxviz.gate.verdict import FORMAT_VERSION, Checked, Judgement, Verdict, judged, worst
@@ -166,8 +166,7 @@ def _read(sources: Sequence[Session | Path], model: str | None) -> tuple[list[Se
     sessions = [source for source in sources if isinstance(source, Session)] + loaded.sessions
     errors = [masked(str(error)) for error in loaded.refused + loaded.passed_over]
     if not sessions:
-        first, *others = errors or [f"{sources[0]}: no model call in it"]
-        raise LogError(f"{first} ({len(others):,} more files gave nothing either)" if others else first)
+        raise gave_nothing(errors, f"{sources[0]}: no model call in it", "more files")
     return sessions, [error.removesuffix(f". {SUPPORTED}") for error in errors]
 
 

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
+from ctxviz.errors import gave_nothing
 from ctxviz.model import LogError, Session
 from ctxviz.readers.detection import JSON_SUFFIXES, NotALog, Unsupported, survey
 from ctxviz.readers.files import LogFile
@@ -253,5 +254,4 @@ def sessions_at(path: str | PathLike[str], model: str | None) -> tuple[list[Sess
     loaded = Scan([Disk().request(Path(path))], model, None).run()
     if loaded.sessions:
         return loaded.sessions, capped([str(error) for error in loaded.refused])
-    first, *others = loaded.refused or [LogError(f"{path}: no model call in it")]
-    raise LogError(f"{first} ({len(others):,} more files gave nothing either)") if others else first
+    raise gave_nothing(loaded.refused, f"{path}: no model call in it", "more files")

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from ctxviz.analysis.overview import Overview, Since, checked_grouping, moment_of
 from ctxviz.analysis.run import replay
-from ctxviz.model import CtxvizError, LogError, Session
+from ctxviz.errors import gave_nothing
+from ctxviz.model import CtxvizError, Session
 from ctxviz.model.index import content_marks
 from ctxviz.readers import SourceFile
 from ctxviz.readers.detection import CHEAP_BYTES
@@ -91,8 +92,7 @@ class ReadLogs:
         self.refused = [each for each in outcomes if isinstance(each, CtxvizError)]
         self._logs = list(_each_once([each for each in outcomes if isinstance(each, _Read)]))
         if not self._logs:
-            first, *others = self.refused or [LogError("there is no log to sum up")]
-            raise LogError(f"{first} ({len(others):,} more gave nothing either)" if others else str(first))
+            raise gave_nothing(self.refused, "there is no log to sum up")
 
     def summary(self, by: str = "day", since: Since = None, zone: tzinfo | None = None) -> Overview:
         def fetch(field: str, numbers: list[int]) -> dict[int, bytes]:

@@ -15,7 +15,8 @@ from ctxviz.analysis.run import Run, replay
 from ctxviz.analysis.totals import Totals, sum_totals
 from ctxviz.engine import Policy, replay_thread
 from ctxviz.engine.hindsight import hindsight_timeline
-from ctxviz.model import CtxvizError, LogError, Session, Slot, Thread
+from ctxviz.errors import gave_nothing
+from ctxviz.model import CtxvizError, Session, Slot, Thread
 from ctxviz.model.index import CallKeys, call_keys, content_marks, own_calls, with_only
 from ctxviz.providers import thread_window
 from ctxviz.readers import Loaded, read_paths
@@ -114,8 +115,7 @@ class Panel:
         self.refused = [reason for one in scores.values() for reason in one.refused]
         scores = {source: one for source, one in scores.items() if one.sessions}
         if not scores:
-            first, *others = self.refused or ["no session to tune on"]
-            raise LogError(f"{first} ({len(others):,} more gave nothing either)" if others else first)
+            raise gave_nothing(self.refused, "no session to tune on")
         sessions = [session for one in scores.values() for session in one.sessions]
         kinships = [session.kinship for session in sessions if session.kinship]
         self._sources = _repeats_in(scores, kinships)
