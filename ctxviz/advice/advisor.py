@@ -77,7 +77,7 @@ def _options_of(session: Session) -> Callable[[tuple[Price, ...]], tuple[Today, 
     def options(prices: tuple[Price, ...]) -> tuple[Today, list[Option]]:
         profile = profile_of(session, Assumptions(prices))
         today = today_of(profile.agent, [profile])
-        return today, options_for(today, [profile], [sum(len(each.calls) for each in session.threads)])
+        return today, options_for(today, [profile], [session.n_calls])
 
     return options
 

@@ -239,6 +239,11 @@ class Session:
     def __post_init__(self) -> None:
         object.__setattr__(self, "threads", tuple(self.threads))
 
+    @property
+    def n_calls(self) -> int:
+        """In all its threads."""
+        return sum(len(thread.calls) for thread in self.threads)
+
     def to_bytes(self) -> bytes:
         """The record as MessagePack, for this release's `from_bytes` alone. The log stays the truth."""
         # Copies have empty memos.

@@ -44,7 +44,7 @@ class Merger:
         earlier = {thread.name: thread for thread in self._renamed.values()}
         self._renamed = {key: self._renamed.get(key) or _renamed(*key, earlier.get(key[1])) for key in kept}
         notes = [f"{len(sessions)} sessions are shown as one"]
-        n_logged = sum(len(thread.calls) for session in sessions for thread in session.threads)
+        n_logged = sum(session.n_calls for session in sessions)
         if n_shared := n_logged - sum(len(thread.calls) for thread, _ in kept):
             notes.append(f"{n_shared:,} calls that several of them share are counted once")
         projects = {session.project for session in sessions}

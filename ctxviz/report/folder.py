@@ -43,7 +43,7 @@ class Folder(NamedTuple):
         merger = Merger()
         merged = merger.merge(sessions, path.resolve().name)
         pairs = zip(sessions, merger.parts(), strict=False)
-        parts = [(part, _n_calls(whole) - _n_calls(part)) for whole, part in pairs]
+        parts = [(part, whole.n_calls - part.n_calls) for whole, part in pairs]
         # The first warning of a merge says that the sessions are shown as one.
         merged.warnings[:] = merged.warnings[bool(parts) :] + refusals
         return cls(merged, parts)
@@ -98,7 +98,3 @@ def sessions_note(whole: Replay, members: Sequence[Member]) -> str:
 
 def _cost(replay: Replay) -> tuple[float, float]:
     return replay.totals.modelled_cost_usd or 0, replay.totals.relative_cost
-
-
-def _n_calls(session: Session) -> int:
-    return sum(len(thread.calls) for thread in session.threads)

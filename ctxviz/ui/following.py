@@ -82,7 +82,7 @@ def _carry_over(state: State, before: Session, now: Session) -> None:
     places = {_identity(thread): place for place, thread in enumerate(now.threads)}
     place = places.get(_identity(before.threads[min(state.thread, len(before.threads) - 1)]))
     old, new = _landmarks(before), _landmarks(now)
-    n_old, n_new = (sum(len(thread.calls) for thread in each.threads) for each in (before, now))
+    n_old, n_new = before.n_calls, now.n_calls
     if new <= old and n_new < n_old:
         state.file_news = f"The file was cut, from {n_old:,} to {counted(n_new, 'call')}."
     elif not old <= new:

@@ -81,7 +81,7 @@ def _show_title(scene: Scene) -> None:
         st.container(key="session-title").text(session_title(session))
         with st.container(horizontal=True, vertical_alignment="center"):
             sample = " · a scripted sample" if catalog.is_sample(state.session) else ""
-            size = counted(sum(len(thread.calls) for thread in session.threads), "call")
+            size = counted(session.n_calls, "call")
             st.caption(f"{literal(session.name)} {session.format} · {size}{sample}", width="content")
             if session.warnings:
                 with st.popover(
